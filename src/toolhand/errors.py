@@ -1,0 +1,61 @@
+"""Every error that toolhand raises. The class says whose fault it is."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from toolhand.result import Result
+
+Kind = Literal[
+    "auth",  # the key is missing or refused
+    "quota",  # the account's credit or daily allowance is spent
+    "rate_limit",
+    "context",  # the request is larger than the model's window
+    "request",  # any other refusal of the request
+    "no_tools",  # the server or model has no function calling
+    "bad_call",  # the server rejected a call that its own model wrote
+    "server",
+    "connection",
+    "timeout",
+    "protocol",  # the reply is not in the format
+    "too_large",
+    "truncated",  # the answer hit the token limit
+    "refusal",
+]
+
+
+class ToolhandError(Exception):
+    """Base of all toolhand's errors. `result` holds the work so far when a run raised it."""
+
+    result: Result | None = None
+
+
+class UsageError(ToolhandError):
+    """The program asked for something that cannot work."""
+
+
+class ArgumentError(ToolhandError):
+    """Arguments do not fit a tool's parameters. The tool did not run."""
+
+
+class ModelError(ToolhandError):
+    """The model or its server failed. `status` is the HTTP status, if there was one."""
+
+    def __init__(self, message: str, *, kind: Kind = "server", status: int | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.status = status
+
+
+class LimitError(ToolhandError):
+    """A run went past `max_calls` or `max_attempts`."""
+
+
+class Conflict(ToolhandError):
+    """Another run holds the conversation."""
+
+
+def missing_extra(extra: str, purpose: str) -> UsageError:
+    """The error for a feature whose optional packages are not installed."""
+    return UsageError(f'{purpose} needs the "{extra}" extra. In toolhand\'s checkout, run: pip install ".[{extra}]"')

@@ -1,0 +1,103 @@
+"""What is said in a conversation, as plain values that belong to no vendor."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+Json = dict[str, Any]
+Finish = Literal["stop", "length", "refusal", "invalid"]
+Status = Literal[
+    "ok",
+    "failed",  # the tool ran and raised
+    "rejected",  # the call was malformed, so the tool never ran
+    "skipped",  # the call never ran, through no fault of its own
+    "cut_off",  # the tool started, and the run stopped waiting for it
+]
+
+
+class Image(Struct, frozen=True):
+    """A picture in a prompt or a tool's result."""
+
+    data: bytes
+    media_type: str = "image/png"
+
+    def __repr__(self) -> str:
+        return f"Image({len(self.data)} bytes, {self.media_type!r})"
+
+
+class Usage(Struct, frozen=True, gc=False):
+    """What was spent. `input_tokens` includes `cached_tokens`; `output_tokens` includes reasoning."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.requests + other.requests,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+        )
+
+
+class Call(Struct, frozen=True):
+    """A model's request to run a tool. With a `problem` it could not be read, and never runs."""
+
+    id: str
+    name: str
+    arguments: Json
+    problem: str | None = None
+    native: Json | None = None  # the vendor's own fields on this call, such as a signature
+
+
+class Native(Struct, frozen=True):
+    """A vendor's own record of a reply, replayed untouched to that vendor and shown to no other."""
+
+    origin: str  # the format and host that wrote it
+    payload: Any
+    binding: int | None = None  # checksum of the system prompt and tools; None once earlier history has changed
+
+
+class System(Struct, frozen=True, tag="system"):
+    """Instructions that came with a starting history."""
+
+    role: ClassVar[str] = "system"
+    content: str
+
+
+class User(Struct, frozen=True, tag="user"):
+    """A prompt or, with `correction`, toolhand's own word to the model on a reply that was of no use."""
+
+    role: ClassVar[str] = "user"
+    content: str
+    images: tuple[Image, ...] = ()
+    correction: bool = False
+
+
+class Assistant(Struct, frozen=True, tag="assistant"):
+    """One reply of the model."""
+
+    role: ClassVar[str] = "assistant"
+    content: str = ""
+    calls: tuple[Call, ...] = ()
+    finish: Finish = "stop"
+    usage: Usage = Usage()
+    native: Native | None = None
+
+
+class ToolResult(Struct, frozen=True, tag="tool"):
+    """How a call ended, as the model sees it."""
+
+    role: ClassVar[str] = "tool"
+    call_id: str
+    name: str
+    content: str
+    status: Status = "ok"
+    images: tuple[Image, ...] = ()
+
+
+Message = System | User | Assistant | ToolResult
