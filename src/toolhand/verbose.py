@@ -1,0 +1,161 @@
+"""Show a run's steps on stderr. Text from a tool or a model is shown, and never obeyed."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TextIO
+
+from toolhand import events
+from toolhand.messages import Json
+from toolhand.result import Result
+
+# Controls other than tab and line ends; Unicode's line separators, direction overrides and isolates; lone surrogates.
+_UNSAFE = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)"
+_LONGEST_ARGUMENT = 120
+_LONGEST_TEXT = 600
+_MOST_LINES = 12
+_LABEL_WIDTH = 8
+_STYLES = {
+    "prompt": ("bold blue", "bold"),
+    "call": ("bold cyan", "cyan"),
+    "result": ("bold green", ""),
+    "error": ("bold red", "red"),
+    "failed": ("bold red", "red"),
+    "wait": ("bold yellow", "yellow"),
+    "discard": ("bold yellow", "yellow"),
+    "thought": ("dim", "dim italic"),
+    "says": ("dim", ""),
+    "answer": ("bold magenta", "bold"),
+}
+
+
+def visible(text: str) -> str:
+    """Spell out, as Python escapes, the characters that a terminal would obey. Tabs and line ends stay."""
+    return re.sub(_UNSAFE, lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+class Printer:
+    """Prints each event as a step. Threads and tasks may share one.
+
+    With `answer=False` the model's own words are left out, for a caller that shows them itself.
+    """
+
+    def __init__(self, *, answer: bool = True) -> None:
+        self._answer = answer
+        self._lock = threading.Lock()
+        # Events do not name their run, but runs that overlap each have their own thread or task.
+        self._thoughts: ContextVar[list[str] | None] = ContextVar("thoughts", default=None)
+
+    def __call__(self, event: events.Event) -> None:
+        thoughts = self._thoughts.get()
+        if isinstance(event, events.Thought):
+            if not thoughts:
+                self._thoughts.set(thoughts := [])
+            thoughts.append(event.text)
+            return
+        steps = list(_steps(event, answer=self._answer or event.depth > 0))
+        if thoughts:
+            steps.insert(0, ("thought", _shorten("".join(thoughts).strip())))
+            thoughts.clear()
+        # A closed or broken stderr must not end a run between an action and its record.
+        with self._lock, suppress(OSError, ValueError):
+            for label, text in steps:
+                _print(sys.stderr, "  " * event.depth, label, text)
+
+
+def _steps(event: events.Event, *, answer: bool) -> Iterator[tuple[str, str]]:
+    match event:
+        case events.RunStarted():
+            yield "prompt", _shorten(event.prompt)
+        case events.RequestStarted():
+            yield "request", f"#{event.number} to {event.model}"
+        case events.Waiting():
+            yield "wait", f"{_duration(event.seconds)}: {_shorten(event.reason)}"
+        case events.TextDiscarded():
+            yield "discard", f"the text so far is void: {_shorten(event.reason)}"
+        case events.ReplyReceived(reply=reply):
+            kind = _count(len(reply.calls), "call") if reply.calls else "text"
+            yield "reply", f"{kind} in {_duration(event.seconds)}"
+            if answer and reply.calls and reply.content.strip():
+                yield "says", _shorten(reply.content.strip())
+        case events.CallStarted():
+            yield "call", _call(event.name, event.arguments)
+        case events.CallProgress():
+            yield "working", f"{event.name}: {_shorten(event.text)}"
+        case events.CallFinished(source=source) if source.error is None:
+            yield "result", f"{source.name} in {_duration(event.seconds)}: {_value(source.content)}"
+        case events.CallFinished(source=source):
+            yield "error", f"{_shorten(source.name)} in {_duration(event.seconds)}: {_value(source.error or '')}"
+        case events.RunFinished():
+            if answer:
+                yield "answer", event.result.text
+            yield "done", f"in {_duration(event.seconds)}: {_totals(event.result)}"
+        case events.RunFailed(error=error):
+            yield "failed", f"after {_duration(event.seconds)}: {type(error).__name__}: {_shorten(str(error))}"
+
+
+def _call(name: str, arguments: Json) -> str:
+    shown = (f"{key}={_shorten(repr(value), _LONGEST_ARGUMENT)}" for key, value in arguments.items())
+    return f"{name}({_shorten(', '.join(shown))})"
+
+
+def _value(text: str) -> str:
+    """A value of several lines starts on a line of its own, so that a table keeps its shape."""
+    text = _shorten(text.rstrip("\r\n"))
+    return f"\n{text}" if "\n" in text else text
+
+
+def _shorten(text: str, longest: int = _LONGEST_TEXT) -> str:
+    kept = "\n".join(text[:longest].split("\n")[:_MOST_LINES])
+    return text if kept == text else f"{kept}... ({_count(len(text) - len(kept), 'more character')})"
+
+
+def _totals(result: Result) -> str:
+    totals = f"{_count(result.usage.requests, 'request')}, {_count(len(result.sources), 'call')}"
+    tokens = result.usage.input_tokens + result.usage.output_tokens
+    return f"{totals}, {_count(tokens, 'token')}" if tokens else totals
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
+
+
+def _print(stream: TextIO | None, indent: str, label: str, text: str) -> None:
+    """Every line after a step's first begins with a bar, so that no text can pass for a step."""
+    if stream is None:  # pythonw
+        return
+    encoding = stream.encoding or "utf-8"
+    lines = visible(text).encode(encoding, "backslashreplace").decode(encoding).splitlines() or [""]
+    if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        _print_styled(stream, indent, label, lines)
+    else:
+        stream.write("".join(f"{margin}{line}".rstrip() + "\n" for margin, line in _margins(indent, label, lines)))
+        stream.flush()
+
+
+def _print_styled(stream: TextIO, indent: str, label: str, lines: list[str]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=stream, force_jupyter=False)
+    label_style, style = _STYLES.get(label, ("dim", "dim"))
+    # Wrapped here, since the terminal would put the rest of a long line where the labels are.
+    width = max(console.width - len(indent) - _LABEL_WIDTH, 10)
+    wrapped = [piece.plain.rstrip() for line in lines for piece in Text(line).wrap(console, width)]
+    rows = (Text.assemble((margin, label_style), (line, style)) for margin, line in _margins(indent, label, wrapped))
+    console.print(Text("\n").join(rows), soft_wrap=True)
+
+
+def _margins(indent: str, label: str, lines: list[str]) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(lines):
+        yield indent + ("| ".rjust(_LABEL_WIDTH) if number else label.ljust(_LABEL_WIDTH)), line
