@@ -7,7 +7,13 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 Json = dict[str, Any]
-Finish = Literal["stop", "length", "refusal", "invalid"]
+Finish = Literal[
+    "stop",
+    "length",  # the token limit cut it off
+    "refusal",
+    "invalid",  # the server says that the model's calls are malformed
+    "cancelled",  # the reader left in mid-stream
+]
 Status = Literal[
     "ok",
     "failed",  # the tool ran and raised

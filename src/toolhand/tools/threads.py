@@ -1,0 +1,168 @@
+"""Where code runs when it cannot run on the caller's thread: worker threads, and one shared event loop.
+
+All are daemon threads, unlike `concurrent.futures`', so a tool that hangs cannot keep the program from ending.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import copy_context
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from toolhand.effects import Mailbox
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+T = TypeVar("T")
+
+
+class Workers:
+    """Up to `limit` threads, started when all others are busy. One that idles for `patience` seconds ends."""
+
+    def __init__(self, limit: int, patience: float | None = None) -> None:
+        self._limit, self._patience = limit, patience
+        self.forget()
+
+    def forget(self) -> None:
+        """Start with no threads, as the child of a fork must."""
+        self._work: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = 0
+        self._load = 0  # queued or running
+
+    def submit(self, work: Callable[[], object]) -> None:
+        """Run `work`, which must not raise."""
+        with self._lock:
+            self._load += 1
+            grow = self._threads < min(self._load, self._limit)
+            self._threads += grow
+        self._work.put(work)
+        if grow:
+            threading.Thread(target=self._serve, name="toolhand-worker", daemon=True).start()
+
+    def stop(self) -> None:
+        """End the threads once the work in hand is done."""
+        for _ in range(self._threads):
+            self._work.put(None)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                work = self._work.get(timeout=self._patience)
+            except Empty:
+                work = None
+            if work is not None:
+                work()
+            with self._lock:
+                if work is not None:
+                    self._load -= 1
+                elif self._threads > self._load:
+                    self._threads -= 1
+                    return
+            del work  # an idle thread must not keep a result alive
+
+
+POOL = Workers(limit=1024, patience=60)
+_loops: list[tuple[AbstractEventLoop, threading.Thread]] = []
+_loops_lock = threading.Lock()
+
+
+def background_loop() -> AbstractEventLoop:
+    """The loop on which the sync API runs coroutines. It lasts, so what a tool binds to it stays usable.
+
+    Blocking code on that very loop gets another, or it would wait for itself.
+    """
+    import asyncio
+
+    with _loops_lock:
+        here = threading.current_thread()
+        level = next((i + 1 for i, (_, thread) in enumerate(_loops) if thread is here), 0)
+        if level == len(_loops):
+            loop = asyncio.new_event_loop()
+            thread = threading.Thread(target=loop.run_forever, name="toolhand-loop", daemon=True)
+            _loops.append((loop, thread))
+            thread.start()
+        return _loops[level][0]
+
+
+def spawn(
+    awaitable: Awaitable[Any], loop: AbstractEventLoop, done: Callable[[Any, BaseException | None], object]
+) -> Callable[[], None]:
+    """Await on `loop`, from any thread, and pass `done` the value or the error. Returns a way to cancel."""
+    from asyncio import Task
+
+    tasks: list[Task[None]] = []
+
+    async def settle() -> None:
+        try:
+            value = await awaitable
+        except BaseException as error:  # SystemExit too: left to the task, it would stop the loop
+            done(None, error)
+        else:
+            done(value, None)
+
+    def start() -> None:
+        tasks.append(loop.create_task(settle()))
+        _tasks.add(tasks[0])
+        tasks[0].add_done_callback(_tasks.discard)
+
+    def cancel() -> None:
+        # Two hops put this behind the task's first step; a task cancelled before it would never call `done`.
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(loop.call_soon, lambda: tasks[0].cancel())
+
+    loop.call_soon_threadsafe(start)
+    return cancel
+
+
+_tasks: set[object] = set()  # a loop holds its tasks only weakly
+
+
+def run_coroutine(awaitable: Awaitable[T]) -> T:
+    """Block until `awaitable` is done. Works inside a running event loop too."""
+    box: Mailbox[tuple[T, BaseException | None]] = Mailbox()
+    cancel = spawn(awaitable, background_loop(), lambda value, error: box.put((value, error)))
+    try:
+        outcome = box.block()
+    except BaseException:
+        cancel()
+        raise
+    return _unwrap(*outcome[0])
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, workers: Workers = POOL) -> T:
+    """Call `function` off the event loop, with the caller's context variables."""
+    box: Mailbox[tuple[Any, BaseException | None]] = Mailbox()
+    context = copy_context()
+
+    def work() -> None:
+        try:
+            box.put((context.run(function, *args), None))
+        except BaseException as error:
+            box.put((None, error))
+
+    workers.submit(work)
+    value: T = _unwrap(*(await box.wait())[0])
+    return value
+
+
+def _unwrap(value: T, error: BaseException | None) -> T:
+    if error is not None:
+        raise error
+    return value
+
+
+def _after_fork() -> None:
+    global _loops_lock
+    _loops_lock = threading.Lock()
+    _loops.clear()
+    POOL.forget()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

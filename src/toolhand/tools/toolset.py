@@ -1,0 +1,62 @@
+"""An agent's tools, under names that every vendor accepts."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from toolhand.errors import UsageError
+from toolhand.tools.function import Function
+
+
+def safe_name(name: str) -> str:
+    """`name` as 64 or fewer letters, digits, `_` and `-`, starting with a letter or `_`."""
+    if name.isascii() and name.isidentifier() and len(name) <= 64:
+        return name
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    safe = safe if re.match(r"[A-Za-z_]", safe) else f"_{safe}"
+    return safe if len(safe) <= 64 and name.isascii() else _numbered(safe, name)
+
+
+def _numbered(safe: str, name: str) -> str:
+    return f"{safe[:55]}_{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+class Toolset:
+    """A fixed set of functions. `functions` is keyed by the names that the model sees."""
+
+    def __init__(self, tools: Iterable[Any]) -> None:
+        self.tools = tuple(tools)
+        named: dict[str, Function] = {}
+        for tool in self.tools:
+            function = tool if isinstance(tool, Function) else Function(tool)
+            if function.name in named:
+                raise UsageError(
+                    f"Two tools are named {function.name!r}. Rename one with Function(tool, name=...)."
+                )
+            named[function.name] = function
+        self.functions: dict[str, Function] = {}
+        self._aliases: dict[str, str] = {}
+        for name, function in named.items():
+            safe = safe_name(name)
+            if safe != name and (safe in named or safe in self.functions):
+                safe = _numbered(safe, name)
+            self.functions[safe] = function
+            self._aliases[name] = safe
+
+    def resolve(self, name: str) -> str | None:
+        """The tool that a model means by `name`, if there is only one reading."""
+        return name if name in self.functions else self._aliases.get(name)
+
+    def unknown(self, name: str) -> str:
+        """What to say about a name that is no tool's."""
+        from difflib import get_close_matches
+
+        names = list(self.functions)
+        if not names:
+            return f"There is no tool named {name[:100]!r}, and there are no tools at all."
+        nearest = get_close_matches(name[:100], names, n=20, cutoff=0)
+        label = "The tools, nearest first" if len(nearest) == len(names) else "The nearest names"
+        return f"There is no tool named {name[:100]!r}. {label}: {', '.join(nearest)}."
