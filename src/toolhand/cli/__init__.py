@@ -1,0 +1,17 @@
+"""The `toolhand` command. A command's module imports the library only when it runs, so that help is quick."""
+
+import click
+
+from toolhand.cli.ask import ask
+from toolhand.cli.schema import schema
+
+
+@click.group(commands=[ask, schema], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="toolhand", message="toolhand %(version)s")
+def main() -> None:
+    """Hand Python functions to a language model as tools.
+
+    \b
+    With no API key, on a model that runs on this machine:
+      toolhand ask tools.py "What is (121 * 3) + 42?" -m local
+    """

@@ -1,0 +1,72 @@
+"""What every command promises: only its output on stdout, one message for a failure, and an exit code for its kind."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+
+import click
+
+from toolhand.errors import LimitError, ModelError, ToolhandError, UsageError
+
+if TYPE_CHECKING:
+    from toolhand.result import Result
+
+SOURCE_HELP = """\b
+SOURCE is one of:
+  tools.py          the file's marked functions or, if it has none, its public ones
+  tools.py:name     one function, or a list of them
+  package.module    a module, installed or under the current folder
+  module:name       one function of it, or a list"""
+
+
+class Interrupted(ToolhandError):
+    """Ctrl-C, with the work so far."""
+
+    def __init__(self, result: Result | None = None) -> None:
+        super().__init__("Interrupted.")
+        self.result = result
+
+
+_EXIT_CODES = {UsageError: 2, ModelError: 3, LimitError: 4, Interrupted: 130}
+
+
+class Command(click.Command):
+    """A command whose callback finds the real stdout in `context.obj`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        as_json = "--json" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if not as_json:
+                raise
+            _fail(UsageError(error.format_message()), sys.stdout)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _claim_stdout() as ctx.obj:
+            try:
+                return super().invoke(ctx)
+            except (ToolhandError, KeyboardInterrupt) as error:
+                failure = error if isinstance(error, ToolhandError) else Interrupted()
+                _fail(failure, ctx.obj if ctx.params.get("as_json") else None)
+
+
+def _claim_stdout() -> TextIO:
+    """Send whatever else the process and its children print to stderr, until it exits."""
+    stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return stdout
+
+
+def _fail(error: ToolhandError, json_to: TextIO | None) -> NoReturn:
+    from toolhand.cli.report import describe_failure, write_json
+    from toolhand.verbose import visible
+
+    message = "\n".join([str(error), *getattr(error, "__notes__", ())])
+    click.echo(visible(f"Error: {message}"), err=True)
+    if json_to:
+        write_json(json_to, describe_failure(error, message))
+    sys.exit(next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1))
