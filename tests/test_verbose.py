@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import call
 
 from toolhand import events
 from toolhand.errors import LimitError
@@ -121,6 +122,22 @@ def test_a_long_line_cannot_wrap_into_a_step_on_a_terminal(terminal):
 def test_no_color_makes_a_terminal_plain(terminal, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     assert shown(events.RunStarted("Hi"), stream=terminal) == "prompt  Hi\n"
+
+
+def test_a_step_starts_a_new_line_after_text_streamed_to_the_same_terminal(terminal):
+    with contextlib.redirect_stdout(terminal):
+        assert unstyled(shown(events.TextDelta("Hi"), events.RunStarted("a"), stream=terminal)) == "\nprompt  a\n"
+
+
+def test_verbose_shows_a_real_runs_steps_on_stderr(server, go, capsys):
+    def add(a: int, b: int):
+        return a + b
+
+    server.script(call("add", a=1, b=2), "It is 3.")
+    go(server.agent([add], verbose=True), "1 + 2?")
+    printed = capsys.readouterr()
+    labels = " ".join(line.split()[0] for line in printed.err.splitlines())
+    assert (printed.out, labels) == ("", "prompt request reply call result request reply answer done")
 
 
 def test_what_the_encoding_lacks_is_escaped():

@@ -49,6 +49,7 @@ class Printer:
     def __init__(self, *, answer: bool = True) -> None:
         self._answer = answer
         self._lock = threading.Lock()
+        self._mid_line = False
         # Events do not name their run, but runs that overlap each have their own thread or task.
         self._thoughts: ContextVar[list[str] | None] = ContextVar("thoughts", default=None)
 
@@ -65,8 +66,15 @@ class Printer:
             thoughts.clear()
         # A closed or broken stderr must not end a run between an action and its record.
         with self._lock, suppress(OSError, ValueError):
+            if steps and self._mid_line:
+                self._mid_line = False
+                print(file=sys.stderr)
             for label, text in steps:
                 _print(sys.stderr, "  " * event.depth, label, text)
+            if self._answer and isinstance(event, events.TextDelta):
+                # The caller is likely to be printing the pieces on the same screen.
+                shared = all(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
+                self._mid_line = shared and not event.text.endswith("\n")
 
 
 def _steps(event: events.Event, *, answer: bool) -> Iterator[tuple[str, str]]:
@@ -127,6 +135,8 @@ def _count(number: int, noun: str) -> str:
 
 
 def _duration(seconds: float) -> str:
+    if seconds < 0.0001:
+        return "<0.1 ms"
     return f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
 
 
