@@ -2,20 +2,49 @@
 
 from __future__ import annotations
 
+import builtins
+import copy
 import functools
 import inspect
 from collections.abc import Callable
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from toolhand.errors import ArgumentError
+from toolhand.errors import UsageError
 from toolhand.messages import Json
+from toolhand.tools import signature
 from toolhand.tools.arguments import read_arguments
-from toolhand.tools.marks import Mark, mark_of
-from toolhand.tools.schema import Shape
+from toolhand.tools.convert import convert
+from toolhand.tools.docstrings import Doc
+from toolhand.tools.marks import Mark, StandIn, mark_of
+from toolhand.tools.pydantic_types import is_pydantic_class
+from toolhand.tools.ready import Validated
+from toolhand.tools.scalars import Rule
+from toolhand.tools.schema import Shape, schema_of
+from toolhand.tools.threads import in_thread, run_coroutine
+
+_ACTION = Mark()
 
 
-class Function:
-    """A callable with the name, description and JSON Schema that a model needs to call it."""
+class Function(StandIn):
+    """A callable with the name, description and JSON Schema that a model needs to call it.
+
+    Args:
+        callable: A function, method, partial, class or callable object, sync or async.
+        name: Replaces the callable's own.
+        description: Replaces the docstring.
+        parameters: A JSON Schema to use in place of the derived one. The callable gets plain values as keywords.
+    """
+
+    name: str
+    description: str
+    parameters: Json
+    mark: Mark
+    is_async: bool
+    callable: Callable[..., Any]
+    _rule: Rule
+    _positional: Callable[[Json], list[Any]] | None = None
+    _model: Shape | None = None
 
     def __init__(
         self,
@@ -25,37 +54,104 @@ class Function:
         description: str | None = None,
         parameters: Json | None = None,
     ) -> None:
-        self.callable = callable
-        self.name: str = name or callable.__name__
-        self.description: str = description or inspect.getdoc(callable) or ""
-        self.mark = mark_of(callable) or Mark()
-        self.is_async = inspect.iscoroutinefunction(callable)
-        found = inspect.signature(callable, eval_str=True).parameters.values()
-        self._shapes = {p.name: Shape(Any if p.annotation is p.empty else p.annotation) for p in found}
-        self._required = [p.name for p in found if p.default is p.empty]
-        self.parameters: Json = parameters or {
-            "type": "object",
-            "properties": {key: shape.schema for key, shape in self._shapes.items()},
-            "required": self._required,
-        }
+        if not builtins.callable(callable):
+            raise UsageError(f"A tool must be callable, and this {type(callable).__name__} is not. Pass the function.")
+        if name is not None and not (isinstance(name, str) and name.strip()):
+            raise UsageError(f"A tool's name must be text that is not empty, not {name!r}.")
+        if description is not None and not isinstance(description, str):
+            raise UsageError(f"A tool's description must be text, not {type(description).__name__}.")
+        if isinstance(callable, Function):
+            self.__dict__.update(callable.__dict__)
+            self.name = name or self.name
+        else:
+            layers = signature.layers_of(callable)
+            doc = signature.doc_of(layers)
+            self.callable = callable
+            self.name = name or signature.name_of(layers)
+            self.description = doc.description
+            self.mark = mark_of(callable) or _ACTION
+            self.is_async = signature.is_async(layers)
+            if parameters is None:
+                self._derive(layers, doc)
+        if description is not None:
+            self.description = description
+        if parameters is not None:
+            self._rule, self._positional, self._model = Validated(parameters), None, None
+            self.parameters = schema_of(self._rule)
+            signature.check_keywords(self.callable, self.parameters, self.name)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.callable(*args, **kwargs)
+    def _derive(self, layers: list[Any], doc: Doc) -> None:
+        *outer, source = layers
+        if is_pydantic_class(source) and all(isinstance(layer, StandIn) for layer in outer):
+            shape = Shape(source)  # its signature shows neither validators nor all aliases
+            if "properties" in shape.schema:
+                self._model = shape
+                self.parameters = {key: value for key, value in shape.schema.items() if key != "description"}
+                return
+        found = signature.Signature(layers, doc, self.name)
+        self._rule = found.rule
+        self._positional = found.positional if found.by_position else None
+        self.parameters = schema_of(found.rule)
 
     def bind(self, arguments: Json) -> Callable[[], Any]:
-        if wrong := (arguments.keys() - self._shapes.keys()) | (set(self._required) - arguments.keys()):
-            raise ArgumentError(f"Unknown or missing parameters: {sorted(wrong)}")
-        return functools.partial(self.callable, **{k: self._shapes[k].convert(v) for k, v in arguments.items()})
+        """Validate and convert the arguments, or raise `ArgumentError`. The result runs the call.
+
+        It gives an awaitable if the callable does, and drains a generator into a list.
+        """
+        if self._model:
+            built = self._model.convert(arguments)
+            return lambda: built
+        values = convert(self._rule, arguments)
+        positional = self._positional(values) if self._positional else []
+        return functools.partial(_run_async if self.is_async else _run, self.callable, positional, values)
 
     def call(self, arguments: Json | str) -> Any:
-        from toolhand.tools.threads import run_coroutine
-
+        """Run with arguments as a model gives them, and wait for the result."""
         value = self.bind(read_arguments(arguments))()
         return run_coroutine(value) if inspect.isawaitable(value) else value
 
     async def acall(self, arguments: Json | str) -> Any:
-        from toolhand.tools.threads import in_thread
-
-        thunk = self.bind(read_arguments(arguments))
-        value = thunk() if self.is_async else await in_thread(thunk)
+        """Like `call`. A plain function runs off the event loop."""
+        run = self.bind(read_arguments(arguments))
+        value = run() if self.is_async else await in_thread(run)
         return await value if inspect.isawaitable(value) else value
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.callable(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"Function({self.name!r})"
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        return self.callable
+
+    def _with_mark(self, mark: Mark) -> Function:
+        marked = copy.copy(self)
+        marked.mark = mark
+        return marked
+
+    @property
+    def _toolhand_mark(self) -> Mark:
+        return self.mark
+
+
+def _run(target: Callable[..., Any], positional: list[Any], keywords: Json) -> Any:
+    value = target(*positional, **keywords)
+    if type(value) is GeneratorType:
+        return list(value)
+    if type(value) is AsyncGeneratorType or hasattr(type(value), "__await__"):
+        return _finish(value)
+    return value
+
+
+async def _run_async(target: Callable[..., Any], positional: list[Any], keywords: Json) -> Any:
+    return await _finish(target(*positional, **keywords))
+
+
+async def _finish(value: Any) -> Any:
+    while inspect.isawaitable(value):
+        value = await value
+    if type(value) is AsyncGeneratorType:
+        return [item async for item in value]
+    return list(value) if type(value) is GeneratorType else value

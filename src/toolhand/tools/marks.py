@@ -111,10 +111,10 @@ def _apply(target: Any, mark: Mark) -> Any:
     elif type(target) is functools.partial:
         copy = functools.partial(target.func, *target.args, **target.keywords)
         copy.__dict__.update(target.__dict__)
-    elif hasattr(type(target), "_with_mark"):  # a Function, whose module imports this one
+    elif isinstance(target, StandIn):
         return target._with_mark(mark)
     elif callable(target):
-        return Marked(target.__wrapped__ if isinstance(target, Marked) else target, mark)
+        return Marked(target, mark)
     else:
         raise UsageError(
             f"Only a callable can be marked, not {target!r}. Options go by keyword, as in @action(confirm=True)."
@@ -135,7 +135,14 @@ def _copy_function(function: FunctionType) -> FunctionType:
     return copy
 
 
-class Marked:
+class StandIn:
+    """Carries a mark for the callable in `__wrapped__`, and passes calls on to it unchanged."""
+
+    def _with_mark(self, mark: Mark) -> StandIn:
+        raise NotImplementedError
+
+
+class Marked(StandIn):
     """Stands in for a callable that cannot be copied: a builtin, a class or an object with state."""
 
     def __init__(self, target: Any, mark: Mark) -> None:
@@ -150,6 +157,9 @@ class Marked:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__(*args, **kwargs)
+
+    def _with_mark(self, mark: Mark) -> Marked:
+        return Marked(self.__wrapped__, mark)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
