@@ -1,0 +1,35 @@
+"""Hand Python functions and classes to any language model as tools."""
+
+from toolhand import events
+from toolhand.agent import Agent, Conversation, aask, ask
+from toolhand.drivers.streams import AsyncStream, Stream
+from toolhand.errors import ArgumentError, Conflict, LimitError, ModelError, ToolhandError, UsageError
+from toolhand.messages import Image, Usage
+from toolhand.models.model import Model
+from toolhand.result import Result, Source
+from toolhand.tools.function import Function
+from toolhand.tools.marks import action, observation
+
+__all__ = [
+    "Agent",
+    "ArgumentError",
+    "AsyncStream",
+    "Conflict",
+    "Conversation",
+    "Function",
+    "Image",
+    "LimitError",
+    "Model",
+    "ModelError",
+    "Result",
+    "Source",
+    "Stream",
+    "ToolhandError",
+    "Usage",
+    "UsageError",
+    "aask",
+    "action",
+    "ask",
+    "events",
+    "observation",
+]

@@ -20,6 +20,7 @@ Kind = Literal[
     "timeout",
     "protocol",  # the reply is not in the format
     "too_large",
+    "endless",  # the reply keeps the connection alive, but does not end
     "truncated",  # the answer hit the token limit
     "refusal",
 ]
@@ -41,6 +42,8 @@ class ArgumentError(ToolhandError):
 
 class ModelError(ToolhandError):
     """The model or its server failed. `status` is the HTTP status, if there was one."""
+
+    retry_after: float | None = None  # seconds, where the error's body names a wait
 
     def __init__(self, message: str, *, kind: Kind = "server", status: int | None = None) -> None:
         super().__init__(message)

@@ -11,7 +11,7 @@ Finish = Literal[
     "stop",
     "length",  # the token limit cut it off
     "refusal",
-    "invalid",  # the server says that the model's calls are malformed
+    "invalid",  # the model meant to call a tool, but wrote nothing usable
     "cancelled",  # the reader left in mid-stream
 ]
 Status = Literal[
@@ -93,6 +93,7 @@ class Assistant(Struct, frozen=True, tag="assistant"):
     finish: Finish = "stop"
     usage: Usage = Usage()
     native: Native | None = None
+    problem: str | None = None  # why the reply is "invalid", in words for the model
 
 
 class ToolResult(Struct, frozen=True, tag="tool"):

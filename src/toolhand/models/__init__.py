@@ -1,0 +1,1 @@
+"""Models: which one, where it is, and how to ask it."""

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import Struct
 
-from toolhand.messages import Json, Message
+from toolhand.effects import Flow
+from toolhand.errors import ModelError
+from toolhand.events import Event
+from toolhand.messages import Call, Json, Message
+
+
+class Restart(Struct, frozen=True):
+    """The reply so far is void, and the model will be asked again."""
+
+    error: ModelError
+
+
+Part = str | Call | Event | Restart  # of a reply on its way: a piece of text, a whole call, a thought or a wait
+Hear = Callable[[list[Part]], Flow[None]]
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -17,7 +30,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     temperature: float | None = None
     reasoning: str | None = None
     context_window: int | None = None
-    timeout: float = 300.0
+    timeout: float = 600.0
     retries: int = 2
     requests_per_minute: float | None = None
     headers: Mapping[str, str] = {}

@@ -137,9 +137,9 @@ def _from_bytes(data: bytes) -> Image | str:
 
 def _simpler(value: Any) -> Any:
     """One step from an object towards JSON values."""
-    kind = type(value)
+    kind: Any = type(value)
     package = kind.__module__.partition(".")[0]
-    if dataclasses.is_dataclass(kind):
+    if hasattr(kind, "__dataclass_fields__"):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind) if field.repr}
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)

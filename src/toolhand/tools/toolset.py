@@ -28,14 +28,11 @@ class Toolset:
     """A fixed set of functions. `functions` is keyed by the names that the model sees."""
 
     def __init__(self, tools: Iterable[Any]) -> None:
-        self.tools = tuple(tools)
         named: dict[str, Function] = {}
-        for tool in self.tools:
+        for tool in tools:
             function = tool if isinstance(tool, Function) else Function(tool)
             if function.name in named:
-                raise UsageError(
-                    f"Two tools are named {function.name!r}. Rename one with Function(tool, name=...)."
-                )
+                raise UsageError(f"Two tools are named {function.name!r}. Rename one with Function(tool, name=...).")
             named[function.name] = function
         self.functions: dict[str, Function] = {}
         self._aliases: dict[str, str] = {}
@@ -45,6 +42,9 @@ class Toolset:
                 safe = _numbered(safe, name)
             self.functions[safe] = function
             self._aliases[name] = safe
+
+    def plus(self, tool: Any) -> Toolset:
+        return Toolset([*self.functions.values(), tool])
 
     def resolve(self, name: str) -> str | None:
         """The tool that a model means by `name`, if there is only one reading."""

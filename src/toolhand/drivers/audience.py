@@ -1,0 +1,38 @@
+"""Who hears of a run's progress: its listeners, and whoever iterates its stream."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Literal
+
+from toolhand.effects import Await, Flow
+from toolhand.events import Event, TextDelta
+
+Listener = Callable[[Event], object]
+
+
+class Audience:
+    """Text travels as bare strings, and becomes `TextDelta`s only for those who want events."""
+
+    def __init__(self, listeners: tuple[Listener, ...]) -> None:
+        self.listeners = listeners
+        self.reader: Literal["text", "events"] | None = None
+
+    def tell(self, news: list[Any]) -> Flow[None]:
+        if self.listeners or self.reader == "events":
+            events = [TextDelta(item) if type(item) is str else item for item in news]
+            for event in events:
+                for listener in self.listeners:
+                    if (answer := listener(event)) is not None and isinstance(answer, Awaitable):
+                        yield Await(answer)
+            if self.reader == "events":
+                yield events
+        if self.reader == "text":
+            yield [item for item in news if type(item) is str]
+
+    def tell_now(self, events: list[Event]) -> None:
+        """Tell the listeners of a run that can wait no more. An async one gets no time."""
+        for event in events:
+            for listener in self.listeners:
+                if isinstance(answer := listener(event), Coroutine):
+                    answer.close()

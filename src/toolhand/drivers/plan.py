@@ -1,0 +1,40 @@
+"""What an agent's runs have in common, worked out once."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from toolhand.engine.journal import Pace
+from toolhand.messages import System
+from toolhand.models.model import Model
+from toolhand.models.request import Brief, Spec
+from toolhand.protocols.output import Output
+from toolhand.tools.function import Function
+from toolhand.tools.toolset import Toolset
+
+
+class Plan:
+    """A model with the tools, instructions and output type that it is given. Never changed, so runs share it."""
+
+    def __init__(self, model: Model, tools: Toolset, system_prompt: str | None, output: Output | None) -> None:
+        self.model, self.tools, self.system_prompt, self.output = model, tools, system_prompt, output
+        self.paces = {name: _pace(function) for name, function in tools.functions.items()}
+        specs = tuple(Spec(name, f.description, f.parameters) for name, f in tools.functions.items())
+        self._brief = Brief(self._system(()), specs, output.schema if output else None)
+
+    def with_tools(self, tools: Toolset) -> Plan:
+        return Plan(self.model, tools, self.system_prompt, self.output)
+
+    def brief(self, extra: tuple[System, ...]) -> Brief:
+        """The fixed part of each request, for a conversation that began with these system messages."""
+        return replace(self._brief, system=self._system(extra), memo={}) if extra else self._brief
+
+    def _system(self, extra: tuple[System, ...]) -> str | None:
+        parts = [self.system_prompt, *(m.content for m in extra), self.output and self.output.instruction]
+        return "\n\n".join(dict.fromkeys(part for part in parts if isinstance(part, str) and part)) or None
+
+
+def _pace(function: Function) -> Pace:
+    if not function.mark.reads:
+        return "action"
+    return "overlap" if function.is_async or function.mark.parallel else "serial"

@@ -1,0 +1,74 @@
+"""Passes a reply on while it arrives, and sees that a retry shows no text twice."""
+
+from __future__ import annotations
+
+from toolhand.drivers.audience import Audience
+from toolhand.effects import Flow
+from toolhand.errors import ModelError
+from toolhand.events import Event, TextDiscarded
+from toolhand.models.request import Part, Restart
+
+
+class Diverged(Exception):
+    """Carries an error past the model's own retries."""
+
+    def __init__(self, error: ModelError) -> None:
+        self.error = error
+
+
+class Relay:
+    """A reader of events is told when text is void. One of bare text cannot be, so a retry must repeat what it has."""
+
+    def __init__(self, audience: Audience) -> None:
+        self._audience = audience
+        self._pieces: list[str] = []
+        self._gap = False  # an earlier reply had text, which must not run into this one's
+        self._echo: tuple[str, int, ModelError] | None = None  # text to be repeated, how much has been, and why
+
+    @property
+    def shown(self) -> str:
+        """The text of the unfinished reply that has been passed on."""
+        return "".join(self._pieces)
+
+    def hear(self, parts: list[Part]) -> Flow[None]:
+        audience = self._audience
+        if audience.reader is None:
+            events = [part for part in parts if isinstance(part, Event)]
+            return (yield from audience.tell(events)) if events else None
+        news: list[str | Event] = [part for part in parts if type(part) is str]
+        text: list[str] = news  # type: ignore[assignment]
+        if len(news) < len(parts) or self._echo:
+            news = [item for part in parts if (item := self._sift(part))]
+            text = [item for item in news if type(item) is str]
+        if text and self._gap:
+            self._gap = False
+            if audience.reader == "text":
+                yield ["\n\n"]
+        self._pieces += text
+        return (yield from audience.tell(news))
+
+    def end_reply(self) -> None:
+        if self._echo:
+            raise Diverged(self._echo[2])
+        self._gap = self._gap or bool(self._pieces)
+        self._pieces = []
+
+    def _sift(self, part: Part) -> str | Event | None:
+        if isinstance(part, str):
+            return self._beyond_echo(part)
+        if isinstance(part, Restart) and (shown := self.shown):
+            if self._audience.reader == "events":
+                self._pieces = []
+                return TextDiscarded(shown, str(part.error))
+            self._echo = (shown, 0, part.error)
+        return part if isinstance(part, Event) else None
+
+    def _beyond_echo(self, piece: str) -> str:
+        if self._echo is None:
+            return piece
+        shown, at, error = self._echo
+        expected = shown[at : at + len(piece)]
+        if not piece.startswith(expected):
+            raise Diverged(error)
+        self._echo = (shown, at + len(piece), error) if at + len(piece) < len(shown) else None
+        return piece[len(expected) :]

@@ -1,0 +1,121 @@
+"""One run, from a prompt to a result: the loop that every way of calling an agent shares."""
+
+from __future__ import annotations
+
+from time import perf_counter
+from typing import Any
+
+from toolhand.drivers.audience import Audience
+from toolhand.drivers.calls import Calls
+from toolhand.drivers.plan import Plan
+from toolhand.drivers.relay import Diverged, Relay
+from toolhand.effects import Flow
+from toolhand.engine.decide import Ask, Fail, Record, Rules, Start, Wait, decide
+from toolhand.engine.journal import Ended
+from toolhand.errors import ArgumentError, LimitError, ToolhandError
+from toolhand.events import ReplyReceived, RequestStarted, RunFailed, RunFinished, RunStarted, TextDiscarded
+from toolhand.messages import Assistant, ToolResult, User
+from toolhand.models.request import Request
+from toolhand.protocols.calls import admit
+from toolhand.result import Result
+from toolhand.stores.memory import Journal
+
+
+class Run:
+    """`flow()` does the work, and leaves its outcome in `result`."""
+
+    def __init__(self, plan: Plan, rules: Rules, journal: Journal, prompt: User, audience: Audience) -> None:
+        self._plan, self._rules, self._journal, self._prompt = plan, rules, journal, prompt
+        self.audience = audience
+        self.calls = Calls(plan.tools, journal, audience)
+        self._relay = Relay(audience)
+        self._requests = 0
+        self.result: Result | None = None
+
+    def flow(self) -> Flow[None]:
+        began = perf_counter()
+        self._journal.claim()
+        try:
+            self._journal.append(self._prompt)
+            self._brief = self._plan.brief(self._journal.state.system)
+            yield from self.audience.tell([RunStarted(self._prompt.content)])
+            self.result = yield from self._loop()
+        except BaseException as error:
+            events = [*self._wind_up(error), RunFailed(error, perf_counter() - began)]
+            if isinstance(error, Exception):
+                yield from self.audience.tell(events)
+            else:
+                self.audience.tell_now(events)
+            raise
+        self._journal.append(Ended(answered=True))
+        self._journal.release()
+        yield from self.audience.tell([RunFinished(self.result, perf_counter() - began)])
+
+    def _loop(self) -> Flow[Result]:
+        while True:
+            step = decide(self._journal.state, self._rules)
+            if isinstance(step, Ask):
+                yield from self._ask()
+            elif isinstance(step, Start):
+                yield from self.calls.start(step)
+            elif isinstance(step, Wait):
+                yield from self.calls.wait()
+            elif isinstance(step, Record):
+                entry = step.entry
+                yield from self.calls.settle(entry) if isinstance(entry, ToolResult) else self._correct(entry)
+            elif isinstance(step, Fail):
+                raise step.error
+            elif result := (yield from self._finish(step.reply)):
+                return result
+
+    def _ask(self) -> Flow[None]:
+        state, model = self._journal.state, self._plan.model
+        self._requests += 1
+        yield from self.audience.tell([RequestStarted(model.name, self._requests)])
+        began = perf_counter()
+        request = Request(self._brief, state.view, self.audience.reader is not None, state.memo)
+        try:
+            reply = admit((yield from model.ask(request, self._relay.hear)), self._plan.tools, state.call_ids)
+            self._relay.end_reply()
+        except Diverged as diverged:
+            raise diverged.error from None
+        self._journal.append(reply)
+        self.calls.expect(reply.calls)
+        yield from self.audience.tell([ReplyReceived(reply, perf_counter() - began)])
+
+    def _correct(self, correction: User) -> Flow[None]:
+        reply = self._journal.state.reply
+        self._journal.append(correction)
+        if reply and reply.content:
+            yield from self.audience.tell([TextDiscarded(reply.content, correction.content)])
+
+    def _finish(self, reply: Assistant) -> Flow[Result | None]:
+        if self._plan.output is None:
+            return self._result(reply.content, self._last_output())
+        try:
+            return self._result(reply.content, self._plan.output.read(reply.content))
+        except ArgumentError as error:
+            complaint = f"Your answer does not fit the schema. {error}\nAnswer again, with the JSON value alone."
+        yield from self._correct(User(complaint, correction=True))
+        return None
+
+    def _wind_up(self, error: BaseException) -> list[Any]:
+        """Leave the journal valid and true. This cannot wait: the run may be cancelled or its reader gone."""
+        try:
+            reason = "the run reached its limit." if isinstance(error, LimitError) else "the run was stopped first."
+            events = self.calls.abandon(reason)
+            if (shown := self._relay.shown) and not isinstance(error, Exception):
+                self._journal.append(Assistant(shown, finish="cancelled"))
+            if isinstance(error, ToolhandError):
+                reply = self._journal.state.reply
+                error.result = self._result(reply.content if reply else shown, self._last_output(), "failed")
+            self._journal.append(Ended(answered=False))
+            return events
+        finally:
+            self._journal.release()
+
+    def _last_output(self) -> Any:
+        return next((source.output for source in reversed(self.calls.sources) if source.error is None), None)
+
+    def _result(self, text: str, output: Any, status: Any = "done") -> Result:
+        return Result(text, output, self.calls.sources, self._journal.state.usage, status)

@@ -1,0 +1,30 @@
+"""The sync driver: it blocks on each effect, on the caller's thread, and needs no event loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+from toolhand.effects import Flow
+
+
+def drive(flow: Flow[None]) -> Generator[Any, None, None]:
+    """Perform a flow's effects, and yield what it has for its reader."""
+    resume: Callable[[Any], Any] = flow.send
+    outcome: Any = None
+    try:
+        while True:
+            try:
+                step = resume(outcome)
+            except StopIteration:
+                return
+            resume, outcome = flow.send, None
+            if type(step) is list:
+                yield from step
+                continue
+            try:
+                outcome = step.block()
+            except BaseException as error:
+                resume, outcome = flow.throw, error
+    finally:
+        flow.close()

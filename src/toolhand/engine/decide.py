@@ -1,0 +1,108 @@
+"""`decide`: what a run does next. The order of calls, the limits and the end of a run are all settled here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import takewhile
+
+from msgspec import Struct
+
+from toolhand.engine.journal import Pace
+from toolhand.engine.state import State, Turn
+from toolhand.errors import LimitError, ModelError, ToolhandError
+from toolhand.messages import Assistant, Call, ToolResult, User
+
+
+class Rules(Struct, frozen=True):
+    """What the program allows. A name that `paces` lacks is treated as an action."""
+
+    paces: Mapping[str, Pace]
+    max_calls: int
+    max_attempts: int
+
+
+class Ask(Struct, frozen=True):
+    """Ask the model."""
+
+
+class Start(Struct, frozen=True):
+    """Start these calls. With `alone`, nothing else can start or needs watching until they end."""
+
+    calls: list[Call]
+    pace: Pace
+    alone: bool
+
+
+class Wait(Struct, frozen=True):
+    """Wait until a running call ends."""
+
+
+class Record(Struct, frozen=True):
+    """Append this entry, which needs no work."""
+
+    entry: ToolResult | User
+
+
+class Finish(Struct, frozen=True):
+    """This reply is the answer, if it fits the output type."""
+
+    reply: Assistant
+
+
+class Fail(Struct, frozen=True):
+    error: ToolhandError
+
+
+Step = Ask | Start | Wait | Record | Finish | Fail
+
+
+def decide(state: State, rules: Rules) -> Step:
+    """Name the next step of the run that is open."""
+    if state.turn:
+        return _next_calls(state.turn, rules, len(state.ran))
+    if state.reply:
+        return _judge(state.reply)
+    if state.failures >= rules.max_attempts:
+        tries = "1 try" if state.failures == 1 else f"{state.failures} tries in a row"
+        last = state.complaint[:1000]
+        return Fail(LimitError(f"The model failed {tries} (max_attempts={rules.max_attempts}). The last: {last}"))
+    return Ask()
+
+
+def _next_calls(turn: Turn, rules: Rules, spent: int) -> Step:
+    if not turn.waiting:
+        return Wait()
+    if spent + len(turn.waiting) > rules.max_calls:  # none of the turn runs: half of a plan may be worse than none
+        wanted = f"{len(turn.waiting)} more after {spent}"
+        return Fail(LimitError(f"The run would pass max_calls={rules.max_calls}: the model asked for {wanted}."))
+    call = next(iter(turn.waiting.values()))
+    pace = rules.paces.get(call.name, "action")
+    if turn.running and (pace == "action" or "action" in turn.running.values()):
+        return Wait()
+    if call.problem:
+        return Record(ToolResult(call.id, call.name, f"Not run. {call.problem}", "rejected"))
+    for name in turn.troubled:
+        if rules.paces.get(name, "action") == "action":
+            why = f"Not run, because the earlier call to {name} did not succeed. Call it again if it is still needed."
+            return Record(ToolResult(call.id, call.name, why, "skipped"))
+    if pace != "action" and turn.last_pace != "serial":  # after a serial call, its neighbours have all been started
+        stretch = takewhile(lambda c: rules.paces.get(c.name, "action") != "action", turn.waiting.values())
+        if free := [c for c in stretch if rules.paces[c.name] == "overlap" and not c.problem]:
+            return Start(free, "overlap", alone=len(turn.waiting) == 1 and not turn.running)
+    if "serial" in turn.running.values():
+        return Wait()
+    return Start([call], pace, alone=not turn.running)
+
+
+def _judge(reply: Assistant) -> Step:
+    if reply.finish == "length":
+        problem = "The answer was cut off by the model's token limit. Raise max_tokens, or ask for less."
+        return Fail(ModelError(problem, kind="truncated"))
+    if reply.finish == "refusal":
+        words = f": {reply.content[:1000]}" if reply.content else "."
+        return Fail(ModelError(f"The model or its vendor's filter refused to go on{words}", kind="refusal"))
+    if reply.finish == "invalid":
+        return Record(User(f"Your reply could not be used. {reply.problem} Try again.", correction=True))
+    if not reply.content.strip():
+        return Record(User("Your reply was empty. Call a tool, or give your answer.", correction=True))
+    return Finish(reply)

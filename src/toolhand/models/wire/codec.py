@@ -1,0 +1,139 @@
+"""What the codecs share: a request is encoded a piece at a time and only once, and JSON is read leniently."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+
+from toolhand.errors import ModelError
+from toolhand.messages import Assistant, Json, Message
+from toolhand.models.request import Brief, Part, Request
+from toolhand.models.target import Target
+from toolhand.models.wire.failures import failure
+from toolhand.tools.results import encodable
+
+T = TypeVar("T")
+
+
+class Reader(ABC):
+    """Reads one reply, from a whole body or from a stream's events. Each method may raise `ModelError`."""
+
+    done = False  # the stream's last event has come
+
+    def __init__(self, origin: str, binding: int) -> None:
+        self.origin, self.binding = origin, binding  # for the reply's `Native`
+
+    @abstractmethod
+    def body(self, data: bytes) -> list[Part]:
+        """Read a reply that was not streamed."""
+
+    @abstractmethod
+    def events(self, payloads: list[bytes]) -> list[Part]:
+        """Read the data of some events. Gives text that is not empty, thoughts, and each call once it is whole."""
+
+    @abstractmethod
+    def reply(self, requests: int) -> Assistant:
+        """The whole reply, which took `requests` requests. A stream that ended early is an error."""
+
+
+class Codec(ABC):
+    """One wire format, for one model."""
+
+    HISTORY: ClassVar[str]  # the field that holds the messages
+    READER: ClassVar[type[Reader]]
+
+    def __init__(self, target: Target) -> None:
+        self.target, self.origin = target, target.origin
+
+    @abstractmethod
+    def path(self, stream: bool) -> str:
+        """What follows the base URL."""
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    @abstractmethod
+    def fields(self, brief: Brief, stream: bool) -> Json:
+        """All of a request but its messages. Items under `HISTORY` go ahead of them."""
+
+    @abstractmethod
+    def items(self, messages: list[Message], previous: Message | None, binding: int) -> list[Json]:
+        """The wire form of messages that follow `previous`. A turn's results always come in one piece.
+
+        A reply's signed reasoning is valid only if its `Native` has this codec's `origin` and this `binding`.
+        """
+
+    def encode(self, request: Request) -> bytes:
+        head, binding = self._head(request)
+        key, messages = (self, binding), request.messages
+        count, pieces = request.memo.get(key) or (0, [])
+        if count < len(messages):
+            if items := self.items(messages[count:], messages[count - 1] if count else None, binding):
+                pieces += [b"," * bool(pieces), dumps(items)[1:-1]]
+            request.memo[key] = len(messages), pieces
+        return b"".join([head, *pieces, b"]}"])
+
+    def reader(self, request: Request) -> Reader:
+        return self.READER(self.origin, self._head(request)[1])
+
+    def _head(self, request: Request) -> tuple[bytes, int]:
+        brief, key = request.brief, (self, request.stream)
+        head: tuple[bytes, int] | None = brief.memo.get(key)
+        if head is None:
+            fields = _merged(self.fields(brief, request.stream), self.target.settings.extra)
+            first = fields[self.HISTORY] = fields.pop(self.HISTORY, [])  # now the last field, which is left open
+            head = brief.memo[key] = (
+                dumps(fields)[:-2] + b"," * bool(first),
+                zlib.crc32(dumps((brief.system, brief.tools))),
+            )
+        return head
+
+
+def _merged(ours: Json, extra: Mapping[str, Any]) -> Json:
+    """`extra` adds to our fields at any depth, and takes one away with None."""
+    merged = dict(ours)
+    for key, value in extra.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(merged.get(key), dict):
+            merged[key] = _merged(merged[key], value)
+        else:
+            merged[key] = value
+    return merged
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a lone surrogate, which servers refuse
+        return encodable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def loads(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode a body or an event. Strings may hold lone surrogates, since servers split pairs between events."""
+    try:
+        return decoder.decode(data)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        plain = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
+    except RecursionError:
+        raise ModelError("The reply is nested too deeply to read.", kind="too_large") from None
+    except ValueError:
+        if data.lstrip()[:1] in (b"{", b""):
+            raise ended_early() from None
+        raise failure(200, data) from None
+    try:
+        value: T = msgspec.convert(plain, decoder.type, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"The reply is not in the expected format ({error}). Check format.", kind="protocol") from None
+    return value
+
+
+def ended_early() -> ModelError:
+    return ModelError("The reply ended before it was whole.", kind="connection")

@@ -1,0 +1,42 @@
+"""`output_type`: ask for JSON in the system prompt, and check the answer.
+
+Vendors' own structured modes are not used: many servers stop calling tools under them, or refuse the pair.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import msgspec
+
+from toolhand.errors import ArgumentError
+from toolhand.tools.schema import Shape
+
+
+class Output:
+    """The type that a run's answer must have."""
+
+    def __init__(self, annotation: Any) -> None:
+        self._shape = Shape(annotation)
+        self.schema = None if annotation is str else self._shape.schema  # any text is a `str` as it stands
+        self.instruction = self.schema and (
+            "Give your final answer as one JSON value that fits this JSON Schema, with no other text:\n"
+            + msgspec.json.encode(self.schema).decode()
+        )
+
+    def read(self, text: str) -> Any:
+        """The answer's value, or an `ArgumentError` in words for the model."""
+        if self.schema is None:
+            return text
+        text = text.strip()
+        if fenced := re.fullmatch(r"(?s)```\w*\n(.*)```", text):
+            text = fenced[1]
+        try:
+            value = msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError) as error:
+            try:
+                return self._shape.convert(text)  # a bare word will do for a type that is a string in JSON
+            except ArgumentError:
+                raise ArgumentError(f"It is not JSON ({error}).") from None
+        return self._shape.convert(value)

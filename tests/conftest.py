@@ -1,0 +1,59 @@
+import asyncio
+import os
+
+import pytest
+from hypothesis import settings
+from scripted import Server
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def no_keys(monkeypatch):
+    """No test may reach a vendor with the keys of whoever runs it."""
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or name == "TOOLHAND_MODEL":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def server():
+    server = Server()
+    yield server
+    server.stop()
+    assert not server.refused
+
+
+def run(runner, prompt, **options):
+    return runner.run(prompt, **options)
+
+
+def arun(runner, prompt, **options):
+    return asyncio.run(runner.arun(prompt, **options))
+
+
+def stream(runner, prompt, **options):
+    pieces = runner.stream(prompt, **options)
+    assert "".join(pieces).endswith(pieces.result.text)
+    return pieces.result
+
+
+def astream(runner, prompt, **options):
+    async def read():
+        pieces = runner.astream(prompt, **options)
+        assert "".join([piece async for piece in pieces]).endswith(pieces.result.text)
+        return pieces.result
+
+    return asyncio.run(read())
+
+
+@pytest.fixture
+def styles():
+    return [run, arun, stream, astream]
+
+
+@pytest.fixture(params=[run, arun, stream, astream])
+def go(request):
+    """`go(agent_or_conversation, prompt)`, in each of the four call styles."""
+    return request.param
