@@ -137,7 +137,7 @@ def test_a_model_that_cannot_work_says_why(make, words):
 
 
 def python(code, server):
-    header = "import asyncio, os, sys, toolhand\nagent = toolhand.Agent(toolhand.Model('m', base_url=sys.argv[1]))\n"
+    header = "import os, sys, toolhand\nagent = toolhand.Agent(toolhand.Model('m', base_url=sys.argv[1]))\n"
     done = subprocess.run([sys.executable, "-c", header + code, server.url], capture_output=True, text=True, timeout=60)
     return done.stdout, done.stderr
 
@@ -151,7 +151,7 @@ def test_a_sync_run_loads_nothing_that_it_does_not_need(server):
 def test_loops_that_end_in_any_way_leave_no_warning(server):
     server.always = "Hello."
     code = (
-        "asyncio.run(agent.arun('Go'))\n"
+        "import asyncio; asyncio.run(agent.arun('Go'))\n"
         "loop = asyncio.new_event_loop(); loop.run_until_complete(agent.arun('Go')); loop.close()\n"
         "print(asyncio.new_event_loop().run_until_complete(agent.arun('Go')))"
     )

@@ -120,7 +120,7 @@ def _end(state: State, end: Ended) -> None:
     state.open = False
     cut_off = state.reply is not None and state.reply.finish in ("length", "cancelled") and state.reply.content
     if not (end.answered or state.ran or cut_off):
-        # Nothing happened. Left in view, the prompt could be obeyed later, or be the very thing that the server refuses.
+        # Nothing happened. Left in view, the prompt could be obeyed later, or be the very thing that is refused.
         state.show(state.view[: state.start])
     elif state.untidy:
         healed = view.healed(state.view[state.start :], state.ran, end.answered)
