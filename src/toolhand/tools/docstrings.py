@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 _TITLES = r"(?:(?:Keyword|Other)[ ])?(?:Args|Arguments|Parameters|Params|Kwargs|Attributes)"
 # Only the parameter sections are cut out and parsed. Notes, warnings and results matter to a model, and stay.
 _SECTIONS = rf"""(?mix)
-    ^(?P<indent>[ ]*){_TITLES}:[ ]*\n(?P<google>(?:\n*(?P=indent)[ ]+\S.*\n)+)
+    ^(?P<indent>[ ]*){_TITLES}:[ ]*\n(?P<google>
+        (?:\n*(?P=indent)[ ]+\S.*\n)+
+      | (?:(?P=indent)[-*]?[ ]?\**\w+(?:[ ]\(.*\))?:[ ]+\S.*\n(?:(?P=indent)[ ]+\S.*\n)*)+  # entries with no indent
+    )
   | ^{_TITLES}[ ]*\n-{{3,}}[ ]*\n(?P<numpy>(?:(?!.+\n-{{3,}}).*\n)+)
   | ^(?P<sphinx>:(?:param|parameter|arg|argument|key|keyword|type)[ ].*\n(?:\n*[ ]+\S.*\n)*)
 """
@@ -40,8 +43,6 @@ def read_docstring(text: str) -> Doc:
         return "" if entries else section[0]
 
     text = inspect.cleandoc(text)
-    if text.startswith("Args:\n") and not text.startswith("Args:\n "):  # `cleandoc` took the entries' indent
-        text = text.replace("\n", "\n ")
     if ":" in text or "---" in text:
         text = re.sub(r"\n{3,}", "\n\n", re.sub(_SECTIONS, take, text + "\n"))
     return Doc(text.strip(), parameters, types)
@@ -52,7 +53,7 @@ def _parse(section: re.Match[str]) -> list[Any]:
 
     try:
         if section["google"]:
-            return list(_google().parse("\nArgs:\n" + section["google"]).params)
+            return list(_google().parse("\nArgs:\n " + section["google"].replace("\n", "\n ")).params)
         if section["numpy"]:
             return list(_numpy().parse("\nParameters\n----------\n" + section["numpy"]).params)
         # The parser takes a type only if it is one word.

@@ -5,10 +5,21 @@ from __future__ import annotations
 import builtins
 import collections.abc
 import functools
+import inspect
 import sys
 import typing
 from types import CellType, CodeType, FrameType
 from typing import Any
+
+# From 3.14 annotations are evaluated when read, which fails as a whole on one missing name unless asked otherwise.
+if sys.version_info >= (3, 14):
+    from annotationlib import Format, get_annotations
+
+    signature_of = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    annotations_of = functools.partial(get_annotations, format=Format.FORWARDREF)
+else:
+    signature_of = inspect.signature
+    annotations_of = inspect.get_annotations
 
 
 class Unusable(Exception):
@@ -35,7 +46,16 @@ class Scope:
         self.variables = variables or {}
         self._outer = outer
 
-    def evaluate(self, text: str) -> Any:
+    def resolve(self, annotation: Any) -> Any:
+        """Evaluate an annotation if it is postponed, and again if it was quoted as well."""
+        for _ in range(2):
+            if isinstance(annotation, typing.ForwardRef):
+                annotation = self._evaluate(annotation.__forward_arg__)
+            elif isinstance(annotation, str):
+                annotation = self._evaluate(annotation)
+        return annotation
+
+    def _evaluate(self, text: str) -> Any:
         try:
             return eval(_compile(text), {}, self)  # type: ignore[arg-type]
         except Exception as error:

@@ -17,7 +17,7 @@ from toolhand.tools.faults import clip, mismatch
 from toolhand.tools.scalars import Rule
 
 
-def _is_multiple(value: Any, step: Any) -> bool:
+def is_multiple(value: Any, step: Any) -> bool:
     top, bottom = Decimal(str(value)).as_integer_ratio()  # in floats, 0.3 is no multiple of 0.1
     step_top, step_bottom = Decimal(str(step)).as_integer_ratio()
     return top * step_bottom % (bottom * step_top) == 0
@@ -33,7 +33,7 @@ LIMITS: dict[str, tuple[Callable[[Any, Any], Any], str, dict[str, str]]] = {
     "gt": (operator.gt, "more than {}", _numeric("exclusiveMinimum")),
     "le": (operator.le, "at most {}", _numeric("maximum")),
     "lt": (operator.lt, "less than {}", _numeric("exclusiveMaximum")),
-    "multiple_of": (_is_multiple, "a multiple of {}", _numeric("multipleOf")),
+    "multiple_of": (is_multiple, "a multiple of {}", _numeric("multipleOf")),
     "min_length": (
         lambda value, length: len(value) >= length,
         "a length of at least {}",

@@ -78,8 +78,8 @@ def mark_of(target: object) -> Mark | None:
         return mark
     if isinstance(target, functools.partial | functools.partialmethod | functools.singledispatchmethod):
         return mark_of(target.func)
-    if isinstance(target, staticmethod | classmethod):
-        return mark_of(target.__func__)
+    if callable(wrapped := getattr(target, "__wrapped__", None)):  # static and class methods too
+        return mark_of(wrapped)
     if callable(target) and isinstance(method := type(target).__call__, FunctionType):
         return mark_of(method)
     return None

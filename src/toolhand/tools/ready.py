@@ -14,7 +14,7 @@ from toolhand.messages import Json
 from toolhand.tools.convert import Array, Field, Named, Record, Union
 from toolhand.tools.definitions import Definitions
 from toolhand.tools.faults import Fault, Misfit, clip, show
-from toolhand.tools.limits import LIMITS, Limited
+from toolhand.tools.limits import LIMITS, Limited, is_multiple
 from toolhand.tools.scalars import (
     ANYTHING,
     BOOLEAN,
@@ -171,7 +171,10 @@ class Validated(Rule):
     def convert(self, value: Any, repair: bool) -> Any:
         converted = self._rule.convert(value, repair)
         faults = [
-            Fault(tuple(error.absolute_path), _wording(error)) for error in self._validator.iter_errors(converted)
+            Fault(tuple(error.absolute_path), _wording(error))
+            for error in self._validator.iter_errors(converted)
+            # jsonschema divides floats, and finds 19.99 no multiple of 0.01.
+            if not (error.validator == "multipleOf" and is_multiple(error.instance, error.validator_value))
         ]
         if faults:
             raise Misfit(faults)

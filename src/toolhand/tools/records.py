@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import typing
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from toolhand.tools.convert import NO_DEFAULT, Array, Field, Record
 from toolhand.tools.definitions import Definitions
 from toolhand.tools.docstrings import Doc, read_docstring
 from toolhand.tools.faults import mismatch
-from toolhand.tools.hints import Scope, Unusable
+from toolhand.tools.hints import Scope, Unusable, annotations_of, signature_of
 from toolhand.tools.limits import Limited
 from toolhand.tools.scalars import Choice, Rule, reread
 
@@ -47,7 +46,7 @@ def class_doc(cls: type) -> Doc:
 def field_scope(cls: type, name: str, scope: Scope) -> Scope:
     """An inherited field's annotation is read in the module of the class that declares it."""
     for parent in cls.__mro__:
-        if name in inspect.get_annotations(parent):
+        if name in annotations_of(parent):
             return scope if parent is scope.owner else Scope(parent, scope.variables, scope)
     return scope
 
@@ -82,11 +81,11 @@ def _declared(cls: Any) -> list[tuple[str, str, Any, Any]]:
         names = list(keys)
         pairs = zip(reversed(names), reversed(cls.__struct_defaults__), strict=False)
         defaults = {name: default for name, default in pairs if default is not msgspec.NODEFAULT}
-        hints = {name: hint for parent in cls.__mro__[::-1] for name, hint in inspect.get_annotations(parent).items()}
+        hints = {name: hint for parent in cls.__mro__[::-1] for name, hint in annotations_of(parent).items()}
         return [(name, keys[name], hints[name], defaults.get(name, NO_DEFAULT)) for name in names]
     return [
         (name, name, found.annotation, found.default)
-        for name, found in inspect.signature(cls).parameters.items()
+        for name, found in signature_of(cls).parameters.items()
         if found.kind not in (found.VAR_POSITIONAL, found.VAR_KEYWORD)
     ]
 
@@ -95,13 +94,13 @@ def typed_dict_fields(cls: Any, scope: Scope, compiler: Compiler) -> tuple[list[
     """The fields, and the rule for other keys if the class allows them."""
     fields = []
     descriptions = class_doc(cls).parameters
-    for name, annotation in cls.__annotations__.items():
+    for name, annotation in annotations_of(cls).items():
         required, home = name in cls.__required_keys__, scope
         if isinstance(annotation, typing.ForwardRef):
             if annotation.__forward_module__ not in (None, cls.__module__):
                 home = Scope(type("", (), {"__module__": annotation.__forward_module__}), scope.variables, scope)
             try:
-                annotation = home.evaluate(annotation.__forward_arg__)
+                annotation = home.resolve(annotation)
             except Unusable as problem:
                 problem.path.insert(0, name)
                 raise

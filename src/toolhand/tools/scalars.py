@@ -6,6 +6,7 @@ A repair is made only when the value is not valid as it stands and has one readi
 from __future__ import annotations
 
 import enum
+import functools
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -221,6 +222,7 @@ def literal_rule(values: Iterable[Any]) -> Choice:
     return Choice((_sent_as(value), value) for value in values)
 
 
+@functools.lru_cache(maxsize=256)
 def enum_rule(cls: type[enum.Enum]) -> Rule:
     if issubclass(cls, enum.Flag):
         legend = ", ".join(f"{member.value} ({member.name})" for member in cls)
@@ -247,6 +249,7 @@ def _sent_as(value: Any) -> Any:
     return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
+@functools.lru_cache(maxsize=256)
 def class_rule(cls: Any) -> Rule | None:
     """The rule for a standard class that is written as one scalar. Matching by name spares the imports."""
     for parent in cls.__mro__:

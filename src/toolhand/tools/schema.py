@@ -82,8 +82,7 @@ class Compiler:
         """A parameter or a record's field. None if a model cannot write it and it has a default to go by."""
         field = Field(name, name, ANYTHING, default is NO_DEFAULT, default, None, description)
         try:
-            while isinstance(annotation, str):
-                annotation = scope.evaluate(annotation)
+            annotation = scope.resolve(annotation)
             if default is not NO_DEFAULT and is_field(default):
                 annotation = Annotated[Any if annotation is inspect.Parameter.empty else annotation, default]
                 field.required, field.default = True, NO_DEFAULT
@@ -109,7 +108,7 @@ class Compiler:
         if annotation is None or annotation is Any:
             return NULL if annotation is None else ANYTHING
         if isinstance(annotation, str | typing.ForwardRef):
-            return self._forward(annotation if isinstance(annotation, str) else annotation.__forward_arg__, scope)
+            return self._forward(annotation, scope)
         if isinstance(annotation, typing.TypeVar):
             return self._variable(annotation, scope)
         if isinstance(annotation, dataclasses.InitVar):
@@ -131,6 +130,8 @@ class Compiler:
             return literal_rule(arguments)
         if form in _QUALIFIERS:
             return self.rule(arguments[0], scope) if arguments else ANYTHING
+        if form == "Self" and isinstance(scope.owner, type):
+            return self.rule(scope.owner, scope)
         if form == "LiteralString":
             return TEXT
         raise NoJsonForm(annotation)
@@ -144,7 +145,8 @@ class Compiler:
         if cls in _ARRAYS:
             return Array(self.rule(arguments[0] if arguments else Any, scope), _ARRAYS[cls])
         if cls in _TABLES or cls is collections.defaultdict:
-            keys, values = (*arguments, int) if cls is collections.Counter and arguments else arguments or (Any, Any)
+            keys = arguments[0] if arguments else Any
+            values = arguments[1] if len(arguments) > 1 else int if cls is collections.Counter else Any
             empty = get_origin(values) or values
             make = _TABLES.get(cls) or functools.partial(cls, empty if empty in (list, dict, set, int, float) else None)
             return Table(self.rule(keys, scope), self.rule(values, scope), make)
@@ -191,8 +193,7 @@ class Compiler:
     def _annotated(self, annotation: Any, scope: Scope) -> Rule:
         inner, *metadata = get_args(annotation)
         if any(map(needs_pydantic, metadata)):
-            if isinstance(inner, typing.ForwardRef):
-                inner = scope.evaluate(inner.__forward_arg__)
+            inner = scope.resolve(inner)
             # Defaults and aliases are applied by `field`; pydantic warns about them outside a model.
             checks = [_without_settings(item) if is_field(item) else item for item in metadata]
             texts = [item.description if is_field(item) else item for item in metadata]
@@ -219,14 +220,15 @@ class Compiler:
                 bound = self.variables(origin, get_args(parent), Scope(cls, bound, scope)) | bound
         return bound
 
-    def _forward(self, text: str, scope: Scope) -> Rule:
-        annotation = scope.evaluate(text)
+    def _forward(self, reference: str | typing.ForwardRef, scope: Scope) -> Rule:
+        text = reference if isinstance(reference, str) else reference.__forward_arg__
+        annotation = scope.resolve(reference)
         if isinstance(annotation, type):
             return self.rule(annotation, scope)
         return self._name(text, scope, lambda: self.rule(annotation, scope))  # it may be an alias that holds itself
 
     def _name(self, subject: Any, scope: Scope, build: abc.Callable[[], Rule]) -> Rule:
-        key = (subject, id(scope.owner), *scope.variables.values())
+        key = (subject, scope.owner, *scope.variables.values())
         if key not in self._named:
             before = dict(self._named)
             cls = subject if isinstance(subject, type) and not issubclass(subject, dict) else None

@@ -14,7 +14,7 @@ from toolhand.errors import UsageError
 from toolhand.messages import Json
 from toolhand.tools.convert import NO_DEFAULT, Array, Field, Record
 from toolhand.tools.docstrings import Doc, read_docstring
-from toolhand.tools.hints import NoJsonForm, Scope, Unusable
+from toolhand.tools.hints import NoJsonForm, Scope, Unusable, signature_of
 from toolhand.tools.limits import limited
 from toolhand.tools.marks import StandIn
 from toolhand.tools.records import class_doc, field_scope, is_record, is_typed_dict, typed_dict_fields
@@ -113,7 +113,7 @@ class Signature:
         self._spread: str | None = None
         try:
             parameters = _parameters(layers)
-        except (ValueError, TypeError, NameError) as error:
+        except (ValueError, TypeError) as error:
             raise UsageError(
                 f"{name} cannot be a tool: its signature is unknown ({error}). {_WRAP_IT.capitalize()}."
             ) from None
@@ -176,10 +176,8 @@ class Signature:
 
     def _unpacked(self, parameter: Parameter) -> tuple[Any, bool]:
         """The annotation of `*args` or `**kwargs`, and whether it is of the whole rather than of each value."""
-        annotation = parameter.annotation
         try:
-            while isinstance(annotation, str):
-                annotation = self._scope.evaluate(annotation)
+            annotation = self._scope.resolve(parameter.annotation)
         except Unusable as problem:
             problem.path.insert(0, parameter.name)
             raise
@@ -223,7 +221,7 @@ def _annotated_by(source: Any) -> Any:
 
 
 def _parameters(layers: list[Any]) -> list[Parameter]:
-    parameters = list(inspect.signature(next(x for x in layers if not isinstance(x, StandIn))).parameters.values())
+    parameters = list(signature_of(next(x for x in layers if not isinstance(x, StandIn))).parameters.values())
     dispatcher = _dispatcher(layers)
     if dispatcher and parameters:
         if parameters[0].name in ("self", "cls"):  # a bound `singledispatchmethod` still shows it
@@ -263,7 +261,7 @@ def _is_unbound(first: Parameter, layers: list[Any]) -> bool:
 def check_keywords(target: Callable[..., Any], schema: Json, name: str) -> None:
     """Refuse a ready schema whose properties the callable cannot take as keywords."""
     try:
-        signature = inspect.signature(target)
+        signature = signature_of(target)
     except (ValueError, TypeError):
         return  # a builtin may take them all the same
     names = dict.fromkeys([*schema.get("properties", ()), *schema.get("required", ())])
