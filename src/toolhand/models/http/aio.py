@@ -43,11 +43,19 @@ async def _open_session(loop: asyncio.AbstractEventLoop) -> aiohttp.ClientSessio
 
 def _discard(loop: asyncio.AbstractEventLoop) -> None:
     """Close the session of a loop that will not run again."""
-    if entry := _sessions.pop(loop, None):
-        for closing in (entry[0].close(), entry[1].aclose()):
-            with suppress(StopIteration, RuntimeError):
-                closing.send(None)  # the first step closes the sockets; the rest only waits
-            closing.close()
+    if not (entry := _sessions.get(loop)):
+        return
+
+    async def close() -> None:
+        await entry[1].aclose()
+
+    with suppress(StopIteration, RuntimeError, TimeoutError):
+        if loop.is_closed():
+            close().send(None)  # with no loop, aiohttp has nothing to wait for
+        elif loop.is_running():
+            asyncio.run_coroutine_threadsafe(close(), loop).result(timeout=1)
+        else:
+            loop.run_until_complete(close())
 
 
 @atexit.register
