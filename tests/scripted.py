@@ -104,10 +104,12 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, format=None):
+    def __init__(self, format=None, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.format = format or ChatFormat()
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/v1"
         self.replies, self.always = deque(), None
         self.requests, self.headers, self.paths, self.refused = [], [], [], []
         self.connections = 0

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
+from toolhand.drivers import late
 from toolhand.drivers.audience import Audience, Listener
 from toolhand.drivers.plan import Plan
 from toolhand.drivers.run import Run
 from toolhand.drivers.streams import AsyncStream, Stream, acomplete, complete
 from toolhand.engine.decide import Rules
 from toolhand.engine.journal import History
-from toolhand.errors import UsageError
+from toolhand.errors import Conflict, UsageError
 from toolhand.messages import Message
 from toolhand.models.model import Model
 from toolhand.models.vendors import default_model
@@ -110,7 +112,10 @@ class Agent(_Runner):
         *,
         max_calls: int | None = None,
         max_attempts: int | None = None,
+        **unknown: object,
     ) -> Run:
+        if unknown:
+            raise UsageError(f"A run has no option {min(unknown)!r}. It takes {', '.join(RunOptions.__annotations__)}.")
         plan = self._plan
         rules = Rules(
             plan.paces,
@@ -131,7 +136,7 @@ class Conversation(_Runner):
             raise UsageError("A conversation's id is text, and not empty. Give a starting history as messages=...")
         self._agent, self._id = agent, id
         journal = Journal()
-        if history := read_history(messages):
+        if history := read_history(() if messages is None else messages):
             journal.append(History(history))
         self._journal = journal if id is None else agent._store.keep(id, journal)
         if history and self._journal is not journal:
@@ -148,16 +153,16 @@ class Conversation(_Runner):
     @property
     def messages(self) -> list[Message]:
         """The history, as the model will see it."""
+        if any(job.outcome for job in self._journal.late):
+            with suppress(Conflict), self._journal.held():  # a run that holds it will record them itself
+                late.record(self._journal)
         state = self._journal.state
         return [*state.system, *state.view]
 
     def reset(self) -> None:
         """Forget everything, the starting history too."""
-        self._journal.claim()
-        try:
+        with self._journal.held():
             self._journal.restart()
-        finally:
-            self._journal.release()
 
     def _prepare(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run:
         return self._agent._prepare(prompt, self._journal, **options)

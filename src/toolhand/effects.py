@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from asyncio import Future
+    from asyncio import Future, Task
 
 T = TypeVar("T")
 
@@ -124,3 +124,27 @@ class Mailbox(Generic[T]):
                 if timer:
                     timer.cancel()
         return self.take()
+
+
+class Brake:
+    """Lets another thread or task end a flow that its driver is working on."""
+
+    __slots__ = ("_cancelled", "pulled", "waiter")
+
+    def __init__(self) -> None:
+        self.pulled = False
+        self.waiter: Task[Any] | None = None  # the task that awaits the flow's effect just now
+        self._cancelled = False
+
+    def pull(self) -> None:
+        self.pulled = True
+        if waiter := self.waiter:
+            waiter.get_loop().call_soon_threadsafe(self._interrupt)
+
+    def _interrupt(self) -> None:
+        if self.waiter and not self._cancelled:
+            self._cancelled = self.waiter.cancel()
+
+    def acknowledge(self) -> bool:
+        """Take back this brake's cancelling of the waiter. True if there was one, and nobody else's."""
+        return self._cancelled and self.waiter is not None and not self.waiter.uncancel()

@@ -17,6 +17,7 @@ Kind = Literal[
     "bad_call",  # the server rejected a call that its own model wrote
     "server",
     "connection",
+    "tls",  # the server's certificate is not trusted
     "timeout",
     "protocol",  # the reply is not in the format
     "too_large",

@@ -19,6 +19,7 @@ Status = Literal[
     "failed",  # the tool ran and raised
     "rejected",  # the call was malformed, so the tool never ran
     "skipped",  # the call never ran, through no fault of its own
+    "blocked",  # the call never ran, because an earlier one that was cut off stood in its way
     "cut_off",  # the tool started, and the run stopped waiting for it
 ]
 
@@ -58,6 +59,7 @@ class Call(Struct, frozen=True):
     arguments: Json
     problem: str | None = None
     native: Json | None = None  # the vendor's own fields on this call, such as a signature
+    known: bool = True  # `name` is a tool's
 
 
 class Native(Struct, frozen=True):

@@ -26,7 +26,7 @@ def read_prompt(prompt: Prompt) -> User:
 
 def read_history(messages: Iterable[Message | Mapping[str, Any]]) -> tuple[Message, ...]:
     """Messages in which each call has an id of its own, and its result right after it."""
-    if isinstance(messages, str | Mapping):
+    if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
         raise UsageError("`messages` is a list: another conversation's messages, or Chat Completions dicts.")
     history: list[Message] = []
     calls: list[tuple[str, Call]] = []  # the open turn's calls, each with the id that it came with

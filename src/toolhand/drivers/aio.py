@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
-from toolhand.effects import Flow
+from toolhand.effects import Brake, Flow
 
 
-async def drive(flow: Flow[None]) -> AsyncGenerator[Any, None]:
+async def drive(flow: Flow[None], brake: Brake) -> AsyncGenerator[Any, None]:
     """Perform a flow's effects, and yield what it has for its reader."""
+    from asyncio import current_task
+
     resume: Callable[[Any], Any] = flow.send
     outcome: Any = None
     try:
@@ -19,15 +21,22 @@ async def drive(flow: Flow[None]) -> AsyncGenerator[Any, None]:
             except StopIteration:
                 return
             resume, outcome = flow.send, None
-            if type(step) is list:
+            if brake.pulled:
+                return
+            if isinstance(step, list):
                 for item in step:
                     yield item
                 continue
             try:
+                brake.waiter = current_task()
                 outcome = await step.wait()
-            except GeneratorExit:
-                raise
             except BaseException as error:
+                if isinstance(error, GeneratorExit):
+                    raise
+                if brake.acknowledge():
+                    return
                 resume, outcome = flow.throw, error
+            finally:
+                brake.waiter = None
     finally:
         flow.close()

@@ -30,9 +30,10 @@ class Audience:
         if self.reader == "text":
             yield [item for item in news if type(item) is str]
 
-    def tell_now(self, events: list[Event]) -> None:
+    def tell_now(self, events: list[Event]) -> Flow[None]:
         """Tell the listeners of a run that can wait no more. An async one gets no time."""
         for event in events:
             for listener in self.listeners:
                 if isinstance(answer := listener(event), Coroutine):
                     answer.close()
+        yield from ()

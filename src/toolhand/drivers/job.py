@@ -7,7 +7,7 @@ from contextvars import copy_context
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from toolhand.effects import Mailbox
+from toolhand.effects import Flow, Mailbox
 from toolhand.messages import Call, Image, Status, ToolResult
 from toolhand.result import Source
 from toolhand.tools.function import Function
@@ -26,7 +26,7 @@ class Job:
         self._thunk = function.bind(call.arguments)
         self._mailbox, self._loop = mailbox, loop
         self._cancel: Callable[[], None] | None = None
-        self.began = self.seconds = 0.0
+        self.began = self.seconds = self.given_up = 0.0
         self.outcome: tuple[ToolResult, Source] | None = None
 
     def start(self, *, inline: bool) -> None:
@@ -38,10 +38,19 @@ class Job:
         else:
             POOL.submit(lambda: context.run(self._work))
 
-    def cancel(self) -> None:
-        """Stop a coroutine. A thread cannot be stopped."""
-        if self._cancel:
-            self._cancel()
+    def cancel(self) -> bool:
+        """Give up on the call. True if that stops it, as it does a coroutine and not a thread."""
+        if not self.given_up:
+            self.given_up = perf_counter()
+            if self._cancel:
+                self._cancel()
+        return self._cancel is not None
+
+    def until_ended(self, deadline: float) -> Flow[None]:
+        """Wait for the call's end, but not past `deadline`. Its news no longer goes to the run that started it."""
+        self._mailbox = Mailbox(max(0.0, deadline - perf_counter()))
+        if self.outcome is None and perf_counter() < deadline:
+            yield self._mailbox
 
     def _work(self) -> None:
         try:
@@ -59,7 +68,7 @@ class Job:
         if error is None:
             text, images = render(value)
             self.outcome = self.report("ok", text, value, images)
-        elif isinstance(error, KeyboardInterrupt | SystemExit):
+        elif isinstance(error, KeyboardInterrupt | SystemExit) or (self.given_up and not isinstance(error, Exception)):
             self.outcome = self.report("cut_off", CUT_OFF, error=error)
         else:
             self.outcome = self.report("failed", f"The tool raised {describe(error)}", error=error)

@@ -9,7 +9,7 @@ from toolhand.events import Event, TextDiscarded
 from toolhand.models.request import Part, Restart
 
 
-class Diverged(Exception):
+class Final(Exception):
     """Carries an error past the model's own retries."""
 
     def __init__(self, error: ModelError) -> None:
@@ -19,8 +19,9 @@ class Diverged(Exception):
 class Relay:
     """A reader of events is told when text is void. One of bare text cannot be, so a retry must repeat what it has."""
 
-    def __init__(self, audience: Audience) -> None:
+    def __init__(self, audience: Audience, *, withhold: bool) -> None:
         self._audience = audience
+        self._withhold = withhold  # the answer may yet be sent back, so a reader of bare text gets it only at the end
         self._pieces: list[str] = []
         self._gap = False  # an earlier reply had text, which must not run into this one's
         self._echo: tuple[str, int, ModelError] | None = None  # text to be repeated, how much has been, and why
@@ -31,10 +32,20 @@ class Relay:
         return "".join(self._pieces)
 
     def hear(self, parts: list[Part]) -> Flow[None]:
+        try:
+            if self._audience.reader is None or (self._withhold and self._audience.reader == "text"):
+                yield from self._audience.tell([part for part in parts if isinstance(part, Event)])
+            else:
+                yield from self._pass_on(parts)
+        except ModelError as error:  # a listener's, and no reason to ask again
+            raise Final(error) from None
+
+    def answer(self, text: str) -> Flow[None]:
+        if self._withhold and self._audience.reader == "text":
+            yield from self._audience.tell([text])
+
+    def _pass_on(self, parts: list[Part]) -> Flow[None]:
         audience = self._audience
-        if audience.reader is None:
-            events = [part for part in parts if isinstance(part, Event)]
-            return (yield from audience.tell(events)) if events else None
         news: list[str | Event] = [part for part in parts if type(part) is str]
         text: list[str] = news  # type: ignore[assignment]
         if len(news) < len(parts) or self._echo:
@@ -45,11 +56,11 @@ class Relay:
             if audience.reader == "text":
                 yield ["\n\n"]
         self._pieces += text
-        return (yield from audience.tell(news))
+        yield from audience.tell(news)
 
     def end_reply(self) -> None:
         if self._echo:
-            raise Diverged(self._echo[2])
+            raise Final(self._echo[2])
         self._gap = self._gap or bool(self._pieces)
         self._pieces = []
 
@@ -69,6 +80,6 @@ class Relay:
         shown, at, error = self._echo
         expected = shown[at : at + len(piece)]
         if not piece.startswith(expected):
-            raise Diverged(error)
+            raise Final(error)
         self._echo = (shown, at + len(piece), error) if at + len(piece) < len(shown) else None
         return piece[len(expected) :]

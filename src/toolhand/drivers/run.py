@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
+from toolhand.drivers import late
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.calls import Calls
 from toolhand.drivers.plan import Plan
-from toolhand.drivers.relay import Diverged, Relay
+from toolhand.drivers.relay import Final, Relay
 from toolhand.effects import Flow
 from toolhand.engine.decide import Ask, Fail, Record, Rules, Start, Wait, decide
 from toolhand.engine.journal import Ended
 from toolhand.errors import ArgumentError, LimitError, ToolhandError
-from toolhand.events import ReplyReceived, RequestStarted, RunFailed, RunFinished, RunStarted, TextDiscarded
+from toolhand.events import Event, ReplyReceived, RequestStarted, RunFailed, RunFinished, RunStarted, TextDiscarded
 from toolhand.messages import Assistant, ToolResult, User
 from toolhand.models.request import Request
 from toolhand.protocols.calls import admit
@@ -28,28 +30,30 @@ class Run:
         self._plan, self._rules, self._journal, self._prompt = plan, rules, journal, prompt
         self.audience = audience
         self.calls = Calls(plan.tools, journal, audience)
-        self._relay = Relay(audience)
+        self._relay = Relay(audience, withhold=bool(plan.output and plan.output.schema))
+        self._holder = object()
         self._requests = 0
         self.result: Result | None = None
 
     def flow(self) -> Flow[None]:
-        began = perf_counter()
-        self._journal.claim()
+        began, journal = perf_counter(), self._journal
         try:
-            self._journal.append(self._prompt)
-            self._brief = self._plan.brief(self._journal.state.system)
+            journal.claim(self._holder)
+            late.record(journal)
+            journal.append(self._prompt)
+            self._brief = self._plan.brief(journal.state.system)
             yield from self.audience.tell([RunStarted(self._prompt.content)])
-            self.result = yield from self._loop()
+            result = yield from self._loop()
+            journal.append(Ended(answered=True))
         except BaseException as error:
-            events = [*self._wind_up(error), RunFailed(error, perf_counter() - began)]
-            if isinstance(error, Exception):
-                yield from self.audience.tell(events)
-            else:
-                self.audience.tell_now(events)
+            if journal.holds(self._holder):
+                yield from self._stop(error, began)
             raise
-        self._journal.append(Ended(answered=True))
-        self._journal.release()
-        yield from self.audience.tell([RunFinished(self.result, perf_counter() - began)])
+        finally:
+            journal.release(self._holder)
+        self.result = result
+        yield from self._relay.answer(result.text)
+        yield from self.audience.tell([RunFinished(result, perf_counter() - began)])
 
     def _loop(self) -> Flow[Result]:
         while True:
@@ -70,6 +74,8 @@ class Run:
 
     def _ask(self) -> Flow[None]:
         state, model = self._journal.state, self._plan.model
+        if self._journal.late:
+            late.record(self._journal)
         self._requests += 1
         yield from self.audience.tell([RequestStarted(model.name, self._requests)])
         began = perf_counter()
@@ -77,8 +83,8 @@ class Run:
         try:
             reply = admit((yield from model.ask(request, self._relay.hear)), self._plan.tools, state.call_ids)
             self._relay.end_reply()
-        except Diverged as diverged:
-            raise diverged.error from None
+        except Final as final:
+            raise final.error from None
         self._journal.append(reply)
         self.calls.expect(reply.calls)
         yield from self.audience.tell([ReplyReceived(reply, perf_counter() - began)])
@@ -99,20 +105,35 @@ class Run:
         yield from self._correct(User(complaint, correction=True))
         return None
 
-    def _wind_up(self, error: BaseException) -> list[Any]:
-        """Leave the journal valid and true. This cannot wait: the run may be cancelled or its reader gone."""
+    def _stop(self, error: BaseException, began: float) -> Flow[None]:
+        """End a run that has no answer. A flow that is being closed may not wait, so then it does not."""
+        can_wait = not isinstance(error, GeneratorExit)
         try:
-            reason = "the run reached its limit." if isinstance(error, LimitError) else "the run was stopped first."
-            events = self.calls.abandon(reason)
-            if (shown := self._relay.shown) and not isinstance(error, Exception):
-                self._journal.append(Assistant(shown, finish="cancelled"))
-            if isinstance(error, ToolhandError):
-                reply = self._journal.state.reply
-                error.result = self._result(reply.content if reply else shown, self._last_output(), "failed")
-            self._journal.append(Ended(answered=False))
-            return events
+            if can_wait:
+                yield from self.calls.cancel()
         finally:
-            self._journal.release()
+            events = [*self._wind_up(error), RunFailed(error, perf_counter() - began)]
+        if not isinstance(error, Exception):
+            self.audience.reader = None  # a yield to the reader would hold the interrupt up, or lose it
+        with suppress(Exception):  # a listener's own error must not hide the run's
+            yield from self.audience.tell(events) if can_wait else self.audience.tell_now(events)
+
+    def _wind_up(self, error: BaseException) -> list[Event]:
+        """Leave the journal valid and true, and let go of it."""
+        journal = self._journal
+        if isinstance(error, KeyboardInterrupt):
+            journal.refold()
+        reason = "the run reached its limit." if isinstance(error, LimitError) else "the run was stopped first."
+        events = self.calls.abandon(reason)
+        if journal.state.open:
+            if (shown := self._relay.shown) and not isinstance(error, Exception):
+                journal.append(Assistant(shown, finish="cancelled"))
+            if isinstance(error, ToolhandError):
+                reply = journal.state.reply
+                error.result = self._result(reply.content if reply else shown, self._last_output(), "failed")
+            journal.append(Ended(answered=False))
+        journal.release(self._holder)
+        return events
 
     def _last_output(self) -> Any:
         return next((source.output for source in reversed(self.calls.sources) if source.error is None), None)

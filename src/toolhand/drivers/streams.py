@@ -8,21 +8,21 @@ from typing import Any, Literal, Self
 
 from toolhand.drivers import aio, sync
 from toolhand.drivers.run import Run
-from toolhand.effects import Flow
+from toolhand.effects import Brake, Flow
 from toolhand.errors import UsageError
 from toolhand.events import Event
 from toolhand.result import Result
 
 
 def complete(run: Run) -> Result:
-    for _ in sync.drive(run.flow()):
+    for _ in sync.drive(run.flow(), Brake()):
         pass
     assert run.result
     return run.result
 
 
 async def acomplete(run: Run) -> Result:
-    async for _ in aio.drive(_on_this_loop(run)):
+    async for _ in aio.drive(_on_this_loop(run), Brake()):
         pass
     assert run.result
     return run.result
@@ -43,7 +43,7 @@ class _Streamed:
         self._flow: Flow[None] | None = None
         self._iterator: weakref.ref[Any] | None = None
         self._kept: Any = None  # the iterator, once `next` has been called on the stream itself
-        self._closed = False
+        self._brake = Brake()
 
     @property
     def result(self) -> Result:
@@ -53,16 +53,17 @@ class _Streamed:
         return self._run.result
 
     def close(self) -> None:
-        """End the run now and close its connection."""
-        self._closed = True
-        if self._flow:
+        """End the run and close its connection. If another thread is reading, that happens when its wait ends."""
+        self._brake.pull()
+        iterator = self._iterator and self._iterator()
+        if self._flow and not (getattr(iterator, "gi_running", False) or getattr(iterator, "ag_running", False)):
             self._flow.close()
 
     def _read(self, reader: Literal["text", "events"], start: Callable[[Run], Flow[None]], drive: Any) -> Any:
-        if self._iterator is None and not self._closed:
+        if self._iterator is None and not self._brake.pulled:
             self._run.audience.reader = reader
             self._flow = flow = start(self._run)
-            iterator = drive(flow)
+            iterator = drive(flow, self._brake)
             # asyncio closes a dropped iterator only later, by when the next message may already want the conversation.
             self._iterator = weakref.ref(iterator)
             weakref.finalize(iterator, flow.close).atexit = False

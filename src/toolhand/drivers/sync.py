@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import Any
 
-from toolhand.effects import Flow
+from toolhand.effects import Brake, Flow
 
 
-def drive(flow: Flow[None]) -> Generator[Any, None, None]:
+def drive(flow: Flow[None], brake: Brake) -> Generator[Any, None, None]:
     """Perform a flow's effects, and yield what it has for its reader."""
     resume: Callable[[Any], Any] = flow.send
     outcome: Any = None
@@ -19,7 +19,9 @@ def drive(flow: Flow[None]) -> Generator[Any, None, None]:
             except StopIteration:
                 return
             resume, outcome = flow.send, None
-            if type(step) is list:
+            if brake.pulled:
+                return
+            if isinstance(step, list):
                 yield from step
                 continue
             try:

@@ -28,10 +28,16 @@ class Started(Struct, frozen=True, tag="started"):
     pace: Pace
 
 
+class Late(Struct, frozen=True, tag="late"):
+    """A call that was recorded as cut off went on, and ended thus."""
+
+    result: ToolResult
+
+
 class Ended(Struct, frozen=True, tag="ended"):
     """The run is over, and each of its calls has a result."""
 
     answered: bool
 
 
-Entry = History | User | Assistant | Started | ToolResult | Ended
+Entry = History | User | Assistant | Started | ToolResult | Late | Ended

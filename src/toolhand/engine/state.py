@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from toolhand.engine import view
-from toolhand.engine.journal import Ended, Entry, History, Pace, Started
+from toolhand.engine.journal import Ended, Entry, History, Late, Pace, Started
 from toolhand.messages import Assistant, Call, Message, System, ToolResult, Usage, User
 
 
@@ -63,6 +63,8 @@ def apply(state: State, entry: Entry) -> None:
         _user(state, entry)
     elif isinstance(entry, Ended):
         _end(state, entry)
+    elif isinstance(entry, Late):
+        _late(state, entry.result)
     else:
         _history(state, entry)
 
@@ -118,14 +120,20 @@ def _count_failure(state: State, turn: Turn) -> None:
 
 def _end(state: State, end: Ended) -> None:
     state.open = False
-    cut_off = state.reply is not None and state.reply.finish in ("length", "cancelled") and state.reply.content
-    if not (end.answered or state.ran or cut_off):
+    if not (end.answered or state.ran or (state.reply and view.spoken(state.reply))):
         # Nothing happened. Left in view, the prompt could be obeyed later, or be the very thing that is refused.
         state.show(state.view[: state.start])
     elif state.untidy:
         healed = view.healed(state.view[state.start :], state.ran, end.answered)
         if healed is not None:
             state.show(state.view[: state.start] + healed)
+
+
+def _late(state: State, result: ToolResult) -> None:
+    if state.open:
+        state.view.append(view.late_notice(result))
+    else:
+        state.show(view.with_late_result(state.view, result))
 
 
 def _history(state: State, history: History) -> None:

@@ -31,12 +31,13 @@ def healed(run: list[Message], ran: Mapping[str, Pace], answered: bool) -> list[
     dropped: set[str] = set()
     untouched = None  # how many messages at the start are as they were
     corrected = False
+    to_no_tool = {call.id for m in run if isinstance(m, Assistant) for call in m.calls if not call.known}
     for index in reversed(range(len(run))):
         message: Message | None = run[index]
         if isinstance(message, ToolResult):
             if message.status == "ok":
                 succeeded.add(message.name)
-            elif _forgettable(message, ran, made_good):
+            elif _forgettable(message, ran, made_good) or (message.call_id in to_no_tool and made_good):
                 dropped.add(message.call_id)
                 message = None
         elif isinstance(message, Assistant) and message.calls:
@@ -61,9 +62,24 @@ def _is_correction(message: Message | None) -> bool:
 
 
 def _forgettable(result: ToolResult, ran: Mapping[str, Pace], made_good: set[str]) -> bool:
-    if result.status == "rejected":  # it never ran, and may not even have named a tool
-        return bool(made_good)
-    return result.name in made_good and (result.status == "skipped" or ran.get(result.call_id) != "action")
+    return result.name in made_good and ran.get(result.call_id) != "action"
+
+
+def late_notice(result: ToolResult) -> User:
+    """How a late result is told within a run, where the view may only grow."""
+    words = (
+        f"[The call to {result.name} that was cut off ({result.call_id}) finished late. Its result: {result.content}]"
+    )
+    return User(words, result.images)
+
+
+def with_late_result(messages: list[Message], result: ToolResult) -> list[Message]:
+    """The messages with a late result in place of the word that its call was cut off."""
+    for index in reversed(range(len(messages))):
+        if isinstance(message := messages[index], ToolResult) and message.call_id == result.call_id:
+            true = replace(result, content=f"The call was cut off, but finished late. Its result: {result.content}")
+            return [*messages[:index], true, *map(unbound, messages[index + 1 :])]
+    return messages
 
 
 def unbound(message: Message) -> Message:

@@ -39,5 +39,5 @@ def admit(reply: Assistant, tools: Toolset, used_ids: Set[str]) -> Assistant:
             id = f"call{serial:05}"  # nine letters and digits, which every vendor accepts
         name = tools.resolve(call.name)
         problem = UNFINISHED.get(reply.finish) or (call.problem if name else tools.unknown(call.name))
-        calls[id] = Call(id, name or safe_name(call.name), call.arguments, problem, call.native)
+        calls[id] = Call(id, name or safe_name(call.name), call.arguments, problem, call.native, name is not None)
     return replace(reply, calls=tuple(calls.values()))

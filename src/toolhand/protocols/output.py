@@ -6,6 +6,7 @@ Vendors' own structured modes are not used: many servers stop calling tools unde
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -30,13 +31,14 @@ class Output:
         if self.schema is None:
             return text
         text = text.strip()
-        if fenced := re.fullmatch(r"(?s)```\w*\n(.*)```", text):
-            text = fenced[1]
+        if fenced := re.fullmatch(r"(?si)```(?:json\w*|\w*\r?\n)?(.*)```", text):
+            text = fenced[1].strip()
         try:
-            value = msgspec.json.decode(text)
+            return self._shape.convert(msgspec.json.decode(text))
         except (msgspec.DecodeError, RecursionError) as error:
-            try:
-                return self._shape.convert(text)  # a bare word will do for a type that is a string in JSON
-            except ArgumentError:
-                raise ArgumentError(f"It is not JSON ({error}).") from None
-        return self._shape.convert(value)
+            problem = ArgumentError(f"It is not JSON ({error}).")
+        except ArgumentError as error:
+            problem = error
+        with suppress(ArgumentError):
+            return self._shape.convert(text)  # a bare word will do for a type that is a string in JSON
+        raise problem

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from enum import Enum
 from typing import Any
 
@@ -27,7 +27,7 @@ def render(value: object) -> tuple[str, tuple[Image, ...]]:
         text = plain if isinstance(plain, str) else _dumps(plain)
     except Exception as error:
         text = f"<a {type(value).__name__} that cannot be shown: {type(error).__name__}>"
-    return shorten(text, whole=not walk.cut), tuple(walk.images)
+    return shorten(text, whole=not walk.cut) or '""', tuple(walk.images)
 
 
 def to_plain(value: object) -> Any:
@@ -102,12 +102,17 @@ class _Walk:
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
             value = value._asdict()
         if isinstance(value, Mapping):
-            return {self._key(k, depth): self.visit(v, depth) for k, v in self._within_budget(value.items())}
+            pairs = [[self._key(k, depth), self.visit(v, depth)] for k, v in self._within_budget(value.items())]
+            return plain if len(plain := dict(pairs)) == len(pairs) else pairs  # 1 and "1" are one key in JSON
         if isinstance(value, Set) and len(value) < MAX_CHARACTERS:
             value = sorted(value, key=lambda item: (0, item) if isinstance(item, int | float) else (1, str(item)))
-        if isinstance(value, Sequence | Set | type({}.values())):
+        if isinstance(value, Sequence | Set | type({}.values())) or self._may_drain(value):
             return [self.visit(item, depth) for item in self._within_budget(value)]
         return self.visit(_simpler(value), depth)
+
+    def _may_drain(self, value: object) -> bool:
+        """A `map` or a database cursor has nothing else to show. It may be endless, and a file may block."""
+        return isinstance(value, Iterator) and self.budget < math.inf and not hasattr(value, "read")
 
     def _key(self, key: object, depth: int) -> str:
         plain = self.visit(key, depth)
@@ -158,7 +163,7 @@ def _simpler(value: Any) -> Any:
     if package == "pandas" and hasattr(kind, "to_csv"):  # its own text hides rows and columns
         rows = min(len(value), 1000)
         note = f"[Cut: the first {rows:,} of {len(value):,} rows.]\n" if rows < len(value) else ""
-        unnamed = value.index.names == [None] and value.index.dtype.kind == "i"
+        unnamed = value.index.names == [None] and list(value.index[:rows]) == list(range(rows))
         return note + value.head(rows).to_csv(index=not unnamed, lineterminator="\n")
     if package == "sqlite3" and hasattr(kind, "keys"):
         return dict(value)

@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -68,26 +68,24 @@ class Workers:
 
 
 POOL = Workers(limit=1024, patience=60)
-_loops: list[tuple[AbstractEventLoop, threading.Thread]] = []
+_loops: list[AbstractEventLoop] = []
+_level = ContextVar("toolhand_loop_level", default=0)  # how many of them this code runs under
 _loops_lock = threading.Lock()
 
 
 def background_loop() -> AbstractEventLoop:
     """The loop on which the sync API runs coroutines. It lasts, so what a tool binds to it stays usable.
 
-    Blocking code on that very loop gets another, or it would wait for itself.
+    Code that was started from that loop gets another, since the first may be blocked waiting for it.
     """
     import asyncio
 
     with _loops_lock:
-        here = threading.current_thread()
-        level = next((i + 1 for i, (_, thread) in enumerate(_loops) if thread is here), 0)
-        if level == len(_loops):
+        while len(_loops) <= _level.get():
             loop = asyncio.new_event_loop()
-            thread = threading.Thread(target=loop.run_forever, name="toolhand-loop", daemon=True)
-            _loops.append((loop, thread))
-            thread.start()
-        return _loops[level][0]
+            threading.Thread(target=loop.run_forever, name="toolhand-loop", daemon=True).start()
+            _loops.append(loop)
+        return _loops[_level.get()]
 
 
 def spawn(
@@ -99,6 +97,8 @@ def spawn(
     tasks: list[Task[None]] = []
 
     async def settle() -> None:
+        if loop in _loops:
+            _level.set(_loops.index(loop) + 1)
         try:
             value = await awaitable
         except BaseException as error:  # SystemExit too: left to the task, it would stop the loop

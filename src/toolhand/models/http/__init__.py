@@ -7,11 +7,14 @@ from collections.abc import Awaitable
 from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 from toolhand.effects import Effect
-from toolhand.errors import ModelError
+from toolhand.errors import ModelError, UsageError
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 CHUNK = 2**18
 CONNECT_TIMEOUT = 10.0
@@ -39,12 +42,20 @@ class Route:
         proxy = proxies.get(address.scheme) or proxies.get("all")
         return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
+    @property
+    def tls(self) -> SSLContext | None:
+        names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+        return _trusting(next(filter(None, map(os.environ.get, names)), None)) if self.url[:6] == "https:" else None
+
     def failure(self, error: BaseException, *, timed_out: bool, connected: bool) -> ModelError:
         address = urlsplit(self.url)
         site = f"{address.scheme}://{address.netloc}"
         while cause := error.__cause__:  # the system's own words are the clearest
             error = cause
         why = "timed out" if timed_out else getattr(error, "message", None) or str(error) or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in why:
+            way_out = "If you trust who signed it, name their certificate in SSL_CERT_FILE."
+            return ModelError(f"The certificate of {site} was refused ({why}). {way_out}", kind="tls")
         if not connected:
             via = " through the environment's proxy" if self.proxy else ""
             problem = f"Cannot reach {site}{via} ({why}). Check that the server is running, and that base_url is right."
@@ -86,6 +97,16 @@ class Post:
     def wait(self) -> Awaitable[Any]:
         response: Awaitable[Response] = _client("aio").post(self.route, self.body)
         return response
+
+
+@cache
+def _trusting(bundle: str | None) -> SSLContext:
+    import ssl
+
+    try:
+        return ssl.create_default_context(cafile=bundle)
+    except OSError as error:
+        raise UsageError(f"Cannot read the certificates in {bundle}, which the environment names: {error}.") from None
 
 
 @cache

@@ -67,14 +67,18 @@ def _discard_all() -> None:
 async def post(route: Route, body: bytes) -> Reply:
     loop = asyncio.get_running_loop()
     session = entry[0] if (entry := _sessions.get(loop)) else await _open_session(loop)
+    now = loop.time()
+    if now - route.memo.get("used", now) > 0.5:
+        await asyncio.sleep(0.001)  # a loop that was blocked has yet to see which kept connections the server closed
+    route.memo["used"] = now
     try:
         if (prepared := route.memo.get("aio")) is None:
             timeout = aiohttp.ClientTimeout(sock_connect=route.connect_timeout, sock_read=route.timeout)
-            prepared = route.memo["aio"] = URL(route.url), CIMultiDict(route.headers), timeout
-        url, headers, timeout = prepared
+            prepared = route.memo["aio"] = URL(route.url), CIMultiDict(route.headers), timeout, route.tls or True
+        url, headers, timeout, tls = prepared
         data = body if len(body) <= 2**20 else io.BytesIO(body)  # aiohttp sends larger bytes in one go, and warns
         response = await session.post(
-            url, data=data, headers=headers, timeout=timeout, proxy=route.proxy, allow_redirects=False
+            url, data=data, headers=headers, timeout=timeout, ssl=tls, proxy=route.proxy, allow_redirects=False
         )
     except (aiohttp.ClientError, OSError, ValueError) as error:
         _fail(route, error)

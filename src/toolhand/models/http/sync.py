@@ -36,7 +36,7 @@ def _prepare(route: Route) -> tuple[int, Any, str, urllib3.Timeout]:
     pools, url = _pools(route.proxy), urllib3.util.parse_url(route.url)
     timeout = urllib3.Timeout(connect=route.connect_timeout, read=route.timeout)
     target = route.url if route.proxy and url.scheme == "http" else url.request_uri
-    return os.getpid(), pools.connection_from_url(route.url), target, timeout
+    return os.getpid(), pools.connection_from_url(route.url, {"ssl_context": route.tls}), target, timeout
 
 
 def post(route: Route, body: bytes) -> Reply:

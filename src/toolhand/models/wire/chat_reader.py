@@ -124,6 +124,8 @@ class ChatReader(Reader):
         if not chunk.choices:
             return
         choice = chunk.choices[0]
+        if choice.error or choice.finish_reason == "error":
+            raise failure(200, {"error": choice.error or "The model failed in mid-reply."})
         self._reason = choice.finish_reason or self._reason
         if (delta := choice.delta or choice.message) is None:
             return
