@@ -1,0 +1,118 @@
+"""Asks a running llama.cpp server to continue a prompt. Knows nothing of tools or conversations."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import Any
+from urllib.parse import urlsplit
+
+from toolhand.errors import ModelError
+from toolhand.messages import Json, Usage
+from toolhand.models.local.process import Process
+from toolhand.models.local.template import BREAK
+from toolhand.models.request import Settings
+from toolhand.protocols.grammar.steps import Completion, Written
+
+DEFAULT_WINDOW = 8192
+_MAX_TOKENS = 2048  # a small model that starts to repeat itself would otherwise fill the window
+_LONGEST_TOKEN = 64  # characters; a generous average, to refuse a huge prompt without tokenising it
+
+
+class Engine:
+    """The completions of one reply, which share its token limit and add up to its `usage`."""
+
+    def __init__(self, process: Process, settings: Settings) -> None:
+        self._process = process
+        self._settings = settings
+        self._left = settings.max_tokens or _MAX_TOKENS
+        self._window = min(process.facts["window"], settings.context_window or DEFAULT_WINDOW)
+        self.usage = Usage(requests=1)
+
+    def complete(self, step: Completion) -> Generator[str, None, Written]:
+        """Yield the text as it is made, if it is to be shown, and heartbeats otherwise."""
+        tokens = self._tokenise(step.prompt)
+        room = min(self._left, self._window - len(tokens))
+        if room <= 0:
+            return Written("", cut_off=True)
+        body = {
+            "temperature": self._settings.temperature or 0.0,
+            **self._settings.extra,
+            "prompt": tokens,
+            "grammar": step.grammar,
+            "n_predict": 1 if step.peek else room,
+            "n_probs": 40 if step.peek else 0,
+            "preserved_tokens": step.spelt,
+            "stop": [step.stop] if step.stop else [],
+            "stream": True,
+            "return_progress": True,
+        }
+        pieces, odds, cached = [], {}, None
+        with self._post("/completion", body) as response:
+            for line in response:
+                if not line.startswith(b"data: "):
+                    yield ""
+                    continue
+                event = _checked(line[6:])
+                if cached is None and "prompt_progress" in event:
+                    cached = event["prompt_progress"]["cache"]
+                for token in event.get("completion_probabilities", ()):
+                    odds = {top["token"]: math.exp(top["logprob"]) for top in reversed(token["top_logprobs"])}
+                pieces.append(event["content"])
+                yield event["content"] if step.shown else ""
+                if event["stop"]:
+                    break
+            else:
+                raise ConnectionError
+        written = 0 if step.peek else event["tokens_predicted"]
+        self._left -= written
+        first = not self.usage.input_tokens
+        self.usage += Usage(0, len(tokens), written, cached or 0) if first else Usage(output_tokens=written)
+        return Written(
+            "".join(pieces), not step.peek and event["stop_type"] == "limit", event["stop_type"] == "word", odds
+        )
+
+    def _tokenise(self, prompt: str) -> list[int]:
+        tokens: list[int] = []
+        if len(prompt) <= self._window * _LONGEST_TOKEN:
+            with self._post("/tokenize", {"content": prompt.split(BREAK), "add_special": True}) as response:
+                tokens = _checked(response.read())["tokens"]
+            if tokens[:1] == tokens[1:2]:
+                del tokens[:1]  # both the template and the tokeniser wrote the opening token
+        if not 0 < len(tokens) < self._window:
+            size = f"{len(tokens)} tokens" if tokens else f"{len(prompt)} characters"
+            raise ModelError(
+                f"The prompt ({size}) does not fit the model's window of {self._window} tokens. Shorten it, offer "
+                "fewer tools, or raise context_window if the model allows more.",
+                kind="context",
+            )
+        return tokens
+
+    @contextmanager
+    def _post(self, path: str, body: Json) -> Iterator[HTTPResponse]:
+        """Each request has its own connection, because closing it is what cancels the work."""
+        address = urlsplit(self._process.facts["address"]).netloc
+        data = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        try:
+            with closing(HTTPConnection(address)) as connection:
+                connection.request("POST", path, data, {"Authorization": f"Bearer {self._process.key}"})
+                with connection.getresponse() as response:
+                    if response.status != 200:
+                        _checked(response.read())
+                    yield response
+        except (OSError, HTTPException) as error:
+            raise ModelError(
+                "The local engine stopped, perhaps for lack of memory. The next run starts it again.", kind="connection"
+            ) from error
+
+
+def _checked(data: bytes) -> Any:
+    """llama.cpp returns its errors as values."""
+    event = json.loads(data)
+    if error := event.get("error"):
+        message = f"The local engine refused the request: {error['message']}"
+        raise ModelError(message, kind="request" if error["code"] == 400 else "server")
+    return event

@@ -1,0 +1,61 @@
+"""The opening of every prompt for planning calls. It never changes, so the engine reads it once."""
+
+INSTRUCTIONS = (
+    "You turn each request into a short Python program that calls the listed functions, one call a line. Do all that "
+    "was asked and nothing more. If the request is small talk or general knowledge, or no listed function does it, "
+    "write None."
+)
+
+EXAMPLES = (
+    (
+        """Functions:
+def find_song(title: str):
+    \"""Find a song and give its id.\"""
+def play(song_id: int, loud: bool = false):
+    \"""Play a song.\"""
+
+Request: Play Hey Jude loudly""",
+        'r1 = find_song(title="Hey Jude")\nr2 = play(song_id=r1, loud=true)\nprint(r2)',
+    ),
+    ("Request: Put on song 12", "r3 = play(song_id=12)\nprint(r3)"),
+    ("Request: Who was Mozart?", "r4 = None"),
+    (
+        "Request: Look up Yesterday and Imagine",
+        'r4 = find_song(title="Yesterday")\nr5 = find_song(title="Imagine")\nprint(r4, r5)',
+    ),
+    ("r4 is 208\nr5 is 51\n\nRequest: Now play the last one", "r6 = play(song_id=r5)\nprint(r6)"),
+    ("r6 is Playing.\n\nRequest: Lovely, cheers", "r7 = None"),
+    ("Functions:\ndef post_note(title, body):\n\nRequest: Good afternoon!", "r1 = None"),
+    (
+        "Request: Post a note named Leek with a short recipe for soup",
+        'r1 = post_note(title="Leek", body="1. Slice two leeks.\\n2. Simmer in stock.")\nprint(r1)',
+    ),
+    (
+        """Functions:
+def book_info(title: str):
+    \"""Details of a library book.\"""
+def shelf_floor(shelf: str):
+    \"""The floor that a shelf is on.\"""
+
+Request: On which floor is the book Emma?""",
+        'r1 = book_info(title="Emma")\nr2 = shelf_floor(shelf=r1["shelf"])\nprint(r2)',
+    ),
+    ("Request: What is Drakula about?", 'r3 = book_info(title="Drakula")\nprint(r3)'),
+    (
+        "r3 failed: No such book. Similar: Dracula\n\nCorrect the call and finish the request: What is Drakula about?",
+        'r4 = book_info(title="Dracula")\nprint(r4)',
+    ),
+    (
+        """Functions:
+def distance(start: str, end: str):
+    \"""Road distance in kilometres.\"""
+
+Request: Rent a car from Bern to Graz""",
+        "r1 = None",
+    ),
+    (
+        "Request: Which is nearer to Bern, Graz or Nice?",
+        'r1 = distance(start="Bern", end="Graz")\nr2 = distance(start="Bern", end="Nice")\nprint(r1, r2)',
+    ),
+    ("Request: How old is Graz?", "r3 = None"),
+)

@@ -1,0 +1,130 @@
+"""Tool use for a model with no tool format of its own: it plans every call at once, as a short program.
+
+Asked after each result whether to go on, a small model works through the other tools or repeats itself. Asked for a
+whole program, it knows well where to end. So the plan is made once, its calls go out as the results that they need
+come in, and then the model answers. Only a failure brings a new plan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import msgspec
+
+from toolhand.messages import Assistant, Call, Native
+from toolhand.models.request import Request, Spec
+from toolhand.protocols.grammar.answer import answer
+from toolhand.protocols.grammar.exchanges import Exchange, Made
+from toolhand.protocols.grammar.judgement import DECLINE, DOUBT, goes_on, supported, weigh
+from toolhand.protocols.grammar.program import Line, call_grammar, fill, parse
+from toolhand.protocols.grammar.steps import Chat, Completion, Steps
+from toolhand.protocols.grammar.transcript import transcript
+
+_ORIGIN = "local-plan"
+_MAX_RESULTS = 30  # how far back a call can name a result
+
+
+class _CutOff(Exception):
+    """The token limit fell inside a call."""
+
+
+class Planner:
+    """One reply. The lines of a plan that must wait for results travel in the reply's `native`."""
+
+    def __init__(self, chat: Chat, request: Request, history: Sequence[Exchange]) -> None:
+        self._chat = chat
+        self._request = request
+        self._tools = {tool.name: tool for tool in request.brief.tools}
+        self._history = history
+        self._now = self._history[-1]
+        self._made = [made for exchange in self._history for made in exchange.made]
+
+    def reply(self) -> Steps[Assistant]:
+        try:
+            lines = yield from self._lines()
+            calls = yield from self._ready(lines)
+        except _CutOff:
+            return Assistant(finish="length")
+        if not calls:
+            return (yield from answer(self._chat, self._request.brief, self._history))
+        return Assistant(calls=tuple(calls), native=Native(_ORIGIN, msgspec.to_builtins(lines[len(calls) :])))
+
+    def _lines(self) -> Steps[list[Line]]:
+        if not self._tools or self._now.correction:
+            return []
+        if not self._now.rounds or not all(made.ok for made in self._now.rounds[-1]):
+            return (yield from self._plan())
+        last = next(message for message in reversed(self._request.messages) if isinstance(message, Assistant))
+        if last.native and last.native.origin == _ORIGIN:
+            return msgspec.convert(last.native.payload, list[Line])
+        return []
+
+    def _plan(self) -> Steps[list[Line]]:
+        prompt = self._prompt()
+        results = [made.number for made in self._made if made.ok]
+        lines: list[Line] = []
+        written: list[Line] = []
+        meant: dict[int, int] = {}  # a line's number in the program, and the number of the call that gives its result
+        while True:
+            number = len(self._made) + len(written) + 1
+            prompt += f"r{number} ="
+            odds = (yield Completion(prompt, peek=True)).odds
+            against, tools = weigh(odds, self._request.brief.tools, self._now.prompt)
+            if against >= DECLINE:
+                return lines
+            text = yield from self._write(prompt, tools, results[-_MAX_RESULTS:])
+            line = parse(text)
+            line.needs = {key: [meant.get(first, first), *path] for key, (first, *path) in line.needs.items()}
+            if line in written or (against >= DOUBT and not supported(line, self._now.prompt, self._conversation())):
+                return lines
+            written.append(line)
+            earlier = self._already_made(line)
+            if earlier and earlier.status == "ok":
+                meant[number] = earlier.number
+            elif earlier and earlier.status != "skipped" and not lines:
+                return lines  # the model has nothing new to try
+            else:
+                lines.append(line)
+                meant[number] = len(self._made) + len(lines)
+            results.append(number)
+            prompt += self._chat.plain(text) + "\n"
+            if not goes_on((yield Completion(prompt, peek=True)).odds):
+                return lines
+
+    def _already_made(self, line: Line) -> Made | None:
+        """The latest call of this exchange that `line` restates, as a plan made after a failure may."""
+        arguments = fill(line, self._tools[line.name], [made.content for made in self._made])
+        same = (made for made in self._now.made if (made.call.name, made.call.arguments) == (line.name, arguments))
+        return max(same, key=lambda made: made.number, default=None)
+
+    def _ready(self, lines: list[Line]) -> Steps[list[Call]]:
+        """The calls for the first lines, as far as their results are in."""
+        results = [made.content for made in self._made]
+        calls: list[Call] = []
+        for line in lines:
+            tool = self._tools.get(line.name)
+            if tool is None or any(number > len(results) for number, *_ in line.needs.values()):
+                break
+            arguments = fill(line, tool, results)
+            if line.needs.keys() - arguments.keys():
+                if calls:
+                    break
+                # The result is not simply the argument, so the model writes the call again with the result in view.
+                again = yield from self._write(f"{self._prompt()}r{len(results) + 1} =", [tool], ())
+                arguments = parse(again).arguments | arguments
+            calls.append(Call("", line.name, arguments))
+        return calls
+
+    def _write(self, prompt: str, tools: Sequence[Spec], results: Sequence[int]) -> Steps[str]:
+        """One call to one of `tools`. A name that is already certain is given, not generated."""
+        known = f" {tools[0].name}" if len(tools) == 1 else ""
+        written = yield Completion(prompt + known, call_grammar(tools, results, named=bool(known)))
+        if written.cut_off:
+            raise _CutOff
+        return known + written.text
+
+    def _prompt(self) -> str:
+        return self._chat.render(transcript(self._request.brief, self._history))
+
+    def _conversation(self) -> str:
+        return "\n".join([self._request.brief.system or "", *(message.content for message in self._request.messages)])
