@@ -26,18 +26,20 @@ def create_file(filename: str, text: str) -> str:
 
 @agent.register
 @observation
-def pandas_query(filename: str, column: str, operator: Literal["<", "==", ">"], value: int) -> pd.DataFrame:
+def pandas_query(
+    filename: str, column: str, comparison: Literal["less", "equal", "greater"], value: int
+) -> pd.DataFrame:
     """Find the rows of a CSV file by comparing a column with a number."""
     table = pd.read_csv(Path(filename).name)
     if column not in table:
         raise ValueError(f"The columns are {list(table.columns)}")  # the model is told, and tries again
     # DataFrame.query would evaluate the model's text as code.
-    compare = {"<": table[column].lt, "==": table[column].eq, ">": table[column].gt}[operator]
+    compare = {"less": table[column].lt, "equal": table[column].eq, "greater": table[column].gt}[comparison]
     return table[compare(value)]
 
 
 agent.run('Create languages.csv with the text "name,year\\nC,1972\\nPython,1991\\nGo,2009\\nRust,2015"')
-result = agent.run("Find the rows of languages.csv where year > 2000.")
+result = agent.run("Find the rows of languages.csv where year is greater than 2000.")
 
 print(type(result.output))
 print(result.output)
