@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import math
+import os
+import zlib
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -34,6 +37,9 @@ class Engine:
 
     def complete(self, step: Completion) -> Generator[str, None, Written]:
         """Yield the text as it is made, if it is to be shown, and heartbeats otherwise."""
+        if step.keep:
+            yield from self._keep(step.prompt)
+            return Written("")
         tokens = self._tokenise(step.prompt)
         room = min(self._left, self._window - len(tokens))
         if room <= 0:
@@ -74,6 +80,29 @@ class Engine:
         return Written(
             "".join(pieces), not step.peek and event["stop_type"] == "limit", event["stop_type"] == "word", odds
         )
+
+    def _keep(self, opening: str) -> Generator[str, None, None]:
+        """Once a process, load the state of having read `opening` from disk, or else read it and save the state."""
+        if opening in self._process.kept:
+            return
+        self._process.kept.add(opening)
+        path = Path(f"{self._process.facts['stem']}-{zlib.crc32(opening.encode()):08x}.state")
+        with suppress(ModelError):  # absent, damaged or from another version of the engine
+            self._slot("restore", path)
+            return
+        reader = Engine(self._process, Settings())
+        yield from reader.complete(Completion(opening, peek=True))
+        partial = path.with_suffix(f".{os.getpid()}.partial")
+        try:
+            with suppress(ModelError, OSError):  # a full disk costs only time
+                if self._slot("save", partial)["n_saved"] == reader.usage.input_tokens:  # no other run came between
+                    partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _slot(self, action: str, path: Path) -> Any:
+        with self._post(f"/slots/0?action={action}", {"filename": path.name}) as response:
+            return _checked(response.read())
 
     def _tokenise(self, prompt: str) -> list[int]:
         tokens: list[int] = []

@@ -33,6 +33,7 @@ class Process:
         self.facts: Json = {}
         self.waiting = 0
         self.ended = False
+        self.kept: set[str] = set()  # the openings that the engine has been given
         self.settled = threading.Event()
         self._log: deque[str] = deque(maxlen=20)
         defaults = {

@@ -20,11 +20,13 @@ from typing import Any
 
 from toolhand.errors import UsageError
 from toolhand.messages import Json
+from toolhand.models.local.source import cache_folder
 
 REPORT = "toolhand-report "
 
 
 def main() -> None:
+    from toolhand.models.local.cache import entry
     from toolhand.models.local.fetch import model_file
 
     orders = json.loads(sys.stdin.readline())
@@ -36,7 +38,7 @@ def main() -> None:
         os.dup2(1, 2)
         _report({"path": str(path)})
         server = _serve(path, orders["window"], orders["key"])
-        _report({"address": server.listening_address, **_details(path)})
+        _report({"address": server.listening_address, "stem": str(entry(path.name, "", [path])), **_details(path)})
         while True:
             time.sleep(3600)
     except UsageError as error:
@@ -71,6 +73,7 @@ def _serve(path: Path, window: int, key: str) -> Any:
     params.use_jinja, params.chat_template = False, "chatml"  # prompts arrive rendered; no template may stop the load
     params.verbosity = 1  # errors
     params.n_ctx = window
+    params.slot_save_path = f"{cache_folder()}{os.sep}"
     if all(
         device["type"] == xllamacpp.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_CPU
         for device in xllamacpp.get_device_info()

@@ -31,7 +31,7 @@ def _prompt(exchange: Exchange) -> str:
     if not exchange.rounds:
         return exchange.prompt
     outcomes = "\n".join(map(_outcome, exchange.made))
-    return f"{exchange.prompt}\n\nYou have already run:\n{outcomes}\n\nTell me the outcome in one sentence."
+    return f"{exchange.prompt}\n\nYou called:\n{outcomes}\n\nReply to me briefly, from these results."
 
 
 def _outcome(made: Made) -> str:

@@ -18,7 +18,7 @@ from toolhand.protocols.grammar.exchanges import Exchange, Made
 from toolhand.protocols.grammar.judgement import DECLINE, DOUBT, goes_on, supported, weigh
 from toolhand.protocols.grammar.program import Line, call_grammar, fill, parse
 from toolhand.protocols.grammar.steps import Chat, Completion, Steps
-from toolhand.protocols.grammar.transcript import transcript
+from toolhand.protocols.grammar.transcript import opening, transcript
 
 _ORIGIN = "local-plan"
 _MAX_RESULTS = 30  # how far back a call can name a result
@@ -60,6 +60,7 @@ class Planner:
         return []
 
     def _plan(self) -> Steps[list[Line]]:
+        yield Completion(self._chat.render(opening(), reply=False), peek=True, keep=True)
         prompt = self._prompt()
         results = [made.number for made in self._made if made.ok]
         lines: list[Line] = []
@@ -112,7 +113,8 @@ class Planner:
                 # The result is not simply the argument, so the model writes the call again with the result in view.
                 again = yield from self._write(f"{self._prompt()}r{len(results) + 1} =", [tool], ())
                 arguments = parse(again).arguments | arguments
-            calls.append(Call("", line.name, arguments))
+            order = [*(tool.parameters.get("properties") or ()), *arguments]
+            calls.append(Call("", line.name, {key: arguments[key] for key in order if key in arguments}))
         return calls
 
     def _write(self, prompt: str, tools: Sequence[Spec], results: Sequence[int]) -> Steps[str]:

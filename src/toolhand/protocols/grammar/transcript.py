@@ -12,11 +12,16 @@ from toolhand.protocols.grammar.program import write
 from toolhand.protocols.grammar.signatures import signature
 
 
+def opening() -> list[Json]:
+    """The turns that begin every transcript."""
+    return [{"role": "system", "content": INSTRUCTIONS}, *_turns([text for example in EXAMPLES for text in example])]
+
+
 def transcript(brief: Brief, history: Sequence[Exchange]) -> list[Json]:
     """Chat turns that end with the user's."""
     if signature not in brief.memo:
         brief.memo[signature] = "Functions:\n" + "\n".join(map(signature, brief.tools))
-    texts = [text for example in EXAMPLES for text in example]
+    texts: list[str] = []
     lead = brief.memo[signature] + (f"\n\nBackground: {brief.system}" if brief.system else "")
     count = 0
     for exchange in history:
@@ -32,8 +37,11 @@ def transcript(brief: Brief, history: Sequence[Exchange]) -> list[Json]:
     if (now := history[-1]).rounds:
         ask = "Finish" if all(made.ok for made in now.rounds[-1]) else "Correct the call and finish"
         texts.append(f"{lead}\n\n{ask} the request: {now.prompt}")
-    turns = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
-    return [{"role": "system", "content": INSTRUCTIONS}, *turns]
+    return opening() + _turns(texts)
+
+
+def _turns(texts: Sequence[str]) -> list[Json]:
+    return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
 
 
 def _program(exchange: Exchange) -> str:
