@@ -108,7 +108,7 @@ class _Walk:
             value = sorted(value, key=lambda item: (0, item) if isinstance(item, int | float) else (1, str(item)))
         if isinstance(value, Sequence | Set | type({}.values())) or self._may_drain(value):
             return [self.visit(item, depth) for item in self._within_budget(value)]
-        return self.visit(_simpler(value), depth)
+        return self.visit(_simpler(value, whole=self.budget == math.inf), depth)
 
     def _may_drain(self, value: object) -> bool:
         """A `map` or a database cursor has nothing else to show. It may be endless, and a file may block."""
@@ -140,7 +140,7 @@ def _from_bytes(data: bytes) -> Image | str:
         return f"[{len(data):,} bytes of binary data, starting {data[:32].hex(' ')}]"
 
 
-def _simpler(value: Any) -> Any:
+def _simpler(value: Any, *, whole: bool) -> Any:
     """One step from an object towards JSON values."""
     kind: Any = type(value)
     package = kind.__module__.partition(".")[0]
@@ -159,9 +159,9 @@ def _simpler(value: Any) -> Any:
     if package == "numpy" and hasattr(kind, "tolist"):
         if value.dtype.kind in "mM":  # `tolist` would give bare nanoseconds
             return value.astype(str).tolist()
-        return str(value) if value.size > MAX_CHARACTERS else value.tolist()
+        return str(value) if value.size > MAX_CHARACTERS and not whole else value.tolist()
     if package == "pandas" and hasattr(kind, "to_csv"):  # its own text hides rows and columns
-        rows = min(len(value), 1000)
+        rows = len(value) if whole else min(len(value), 1000)
         note = f"[Cut: the first {rows:,} of {len(value):,} rows.]\n" if rows < len(value) else ""
         unnamed = value.index.names == [None] and list(value.index[:rows]) == list(range(rows))
         return note + value.head(rows).to_csv(index=not unnamed, lineterminator="\n")

@@ -1,0 +1,137 @@
+"""The engine, driven by a random model, random tools and random interruptions."""
+
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toolhand.engine.decide import Ask, Fail, Finish, Record, Rules, Start, Wait, decide
+from toolhand.engine.journal import Ended, Late, Started
+from toolhand.engine.state import State, apply
+from toolhand.messages import Assistant, Call, Native, ToolResult, User
+
+PACES = {"write": "action", "send": "action", "read": "serial", "fetch": "overlap"}
+names = st.sampled_from([*PACES, *PACES, "unknown"])
+
+
+class World:
+    """Plays the driver, and checks each step against the rules of scheduling."""
+
+    def __init__(self, draw):
+        self.draw, self.state, self.journal = draw, State(), []
+        self.calls, self.running, self.results, self.cut_off = {}, {}, {}, []
+        self.starts = Counter()
+
+    def append(self, entry):
+        view, before = self.state.view, list(self.state.view)
+        self.journal.append(entry)
+        apply(self.state, entry)
+        assert view[: len(before)] == before, "a list that was handed out may only grow"
+        assert self.state.view is view or not self.state.open, "the view is not edited within a run"
+        if isinstance(entry, ToolResult):
+            assert entry.call_id not in self.results
+            self.results[entry.call_id] = entry
+            self.running.pop(entry.call_id, None)
+
+    def run(self, rules):
+        self.append(User("Go"))
+        before = self.starts.total()
+        while self.draw(st.integers(0, 30)) != 30:
+            step = decide(self.state, rules)
+            assert self.starts.total() - before <= rules.max_calls
+            if isinstance(step, Finish | Fail):
+                assert not self.running
+                return self.end(isinstance(step, Finish))
+            {Ask: self.ask, Start: self.start, Wait: self.wait, Record: self.record}[type(step)](step)
+        return self.end(answered=False)
+
+    def ask(self, _):
+        assert self.calls.keys() == self.results.keys()
+        check_pairing(self.state.view)
+        self.late()
+        self.turn = []
+        for name in self.draw(st.lists(names, max_size=5)):
+            problem = "Bad." if name == "unknown" or self.draw(st.integers(0, 9)) == 9 else None
+            self.turn.append(Call(f"c{len(self.calls)}", name, {}, problem, known=name != "unknown"))
+            self.calls[self.turn[-1].id] = self.turn[-1]
+        text = self.draw(st.sampled_from(["Done.", "Done.", ""]))
+        finish = "stop" if self.turn else self.draw(st.sampled_from(["stop", "stop", "length", "refusal", "invalid"]))
+        self.append(Assistant(text, tuple(self.turn), finish, native=Native("vendor", list(self.state.view), 1)))
+
+    def start(self, step):
+        for call in step.calls:
+            earlier = self.turn[: self.turn.index(call)]
+            actions = [c for c in earlier if PACES.get(c.name, "action") == "action"]
+            assert not call.problem
+            assert all(self.results[c.id].status == "ok" for c in actions)
+            assert step.pace == PACES[call.name]
+            if step.pace == "action":
+                assert not self.running
+                assert all(c.id in self.results for c in earlier)
+            assert "action" not in self.running.values()
+            assert not (step.pace == "serial" and "serial" in self.running.values())
+            if self.draw(st.integers(0, 9)) == 9:
+                self.append(ToolResult(call.id, call.name, "Does not fit.", "rejected"))
+                continue
+            self.starts[call.id] += 1
+            self.running[call.id] = step.pace
+            self.append(Started(call.id, step.pace))
+
+    def wait(self, _):
+        self.close(self.draw(st.sampled_from(list(self.running))), self.draw(st.sampled_from(STATUSES)))
+
+    def record(self, step):
+        self.append(step.entry)
+
+    def close(self, id, status):
+        self.append(ToolResult(id, self.calls[id].name, status, status))
+        self.cut_off += [id] * (status == "cut_off")
+
+    def late(self):
+        if self.cut_off and self.draw(st.booleans()):
+            id = self.cut_off.pop()
+            self.append(Late(ToolResult(id, self.calls[id].name, "late")))
+
+    def end(self, answered):
+        for id in [id for id in self.calls if id not in self.results]:
+            self.close(id, "cut_off" if id in self.running else "skipped")
+        self.append(Ended(answered))
+        self.late()
+
+
+STATUSES = ["ok", "ok", "ok", "failed", "cut_off"]
+
+
+def check_pairing(view):
+    owed = []
+    for message in view:
+        if isinstance(message, ToolResult):
+            assert message.call_id == owed.pop(0)
+        else:
+            assert not owed
+            owed = [call.id for call in getattr(message, "calls", ())]
+            assert owed or message.content
+    assert not owed
+
+
+@settings(max_examples=400)
+@given(st.data(), st.integers(0, 12), st.integers(1, 4))
+def test_each_call_gets_one_result_and_no_action_runs_twice_or_out_of_order(data, max_calls, max_attempts):
+    world = World(data.draw)
+    for _ in range(3):
+        world.run(Rules(PACES, max_calls, max_attempts))
+        check_pairing(world.state.view)
+    assert world.calls.keys() == world.results.keys()
+    assert set(world.starts.values()) <= {1}
+
+    seen = {m.call_id for m in world.state.view if isinstance(m, ToolResult)}
+    assert {id for id in world.starts if PACES[world.calls[id].name] == "action"} <= seen
+
+    for index, message in enumerate(world.state.view):  # signed reasoning is kept only behind unchanged history
+        if isinstance(message, Assistant) and message.native and message.native.binding is not None:
+            assert message.native.payload == world.state.view[:index]
+
+    replayed = State()
+    for entry in world.journal:
+        apply(replayed, entry)
+    assert replayed.view == world.state.view
