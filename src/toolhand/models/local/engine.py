@@ -33,7 +33,8 @@ class Engine:
         self._settings = settings
         self._left = settings.max_tokens or _MAX_TOKENS
         self._window = min(process.facts["window"], settings.context_window or DEFAULT_WINDOW)
-        self.usage = Usage(requests=1)
+        self._read = 0
+        self.usage = Usage(requests=1)  # its input is the longest prompt, since the others mostly begin that one
 
     def complete(self, step: Completion) -> Generator[str, None, Written]:
         """Yield the text as it is made, if it is to be shown, and heartbeats otherwise."""
@@ -75,8 +76,9 @@ class Engine:
                 raise ConnectionError
         written = 0 if step.peek else event["tokens_predicted"]
         self._left -= written
-        first = not self.usage.input_tokens
-        self.usage += Usage(0, len(tokens), written, cached or 0) if first else Usage(output_tokens=written)
+        longest = max(self.usage.input_tokens, len(tokens))
+        self._read += len(tokens) - (cached or 0)
+        self.usage = Usage(1, longest, self.usage.output_tokens + written, max(0, longest - self._read))
         return Written(
             "".join(pieces), not step.peek and event["stop_type"] == "limit", event["stop_type"] == "word", odds
         )

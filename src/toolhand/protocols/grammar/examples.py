@@ -9,10 +9,10 @@ INSTRUCTIONS = (
 EXAMPLES = (
     (
         """Functions:
-def find_song(title: str):
-    \"""Find a song and give its id.\"""
 def play(song_id: int, loud: bool = false):
     \"""Play a song.\"""
+def find_song(title: str):
+    \"""Find a song and give its id.\"""
 
 Request: Play Hey Jude loudly""",
         'r1 = find_song(title="Hey Jude")\nr2 = play(song_id=r1, loud=true)\nprint(r2)',
@@ -40,13 +40,16 @@ def shelf_floor(shelf: str):
 Request: On which floor is the book Emma?""",
         'r1 = book_info(title="Emma")\nr2 = shelf_floor(shelf=r1["shelf"])\nprint(r2)',
     ),
-    ("Request: What is Drakula about?", 'r3 = book_info(title="Drakula")\nprint(r3)'),
+    ("Request: Take me to shelf F12", 'r3 = shelf_floor(shelf="F12")\nprint(r3)'),
+    ("Request: What is Drakula about?", 'r4 = book_info(title="Drakula")\nprint(r4)'),
     (
-        "r3 failed: No such book. Similar: Dracula\n\nCorrect the call and finish the request: What is Drakula about?",
-        'r4 = book_info(title="Dracula")\nprint(r4)',
+        "r4 failed: No such book. Similar: Dracula\n\nCorrect the call and finish the request: What is Drakula about?",
+        'r5 = book_info(title="Dracula")\nprint(r5)',
     ),
     (
         """Functions:
+def nearest_town(latitude: float, longitude: float):
+    \"""The town nearest to a point.\"""
 def distance(start: str, end: str):
     \"""Road distance in kilometres.\"""
 
@@ -57,5 +60,6 @@ Request: Rent a car from Bern to Graz""",
         "Request: Which is nearer to Bern, Graz or Nice?",
         'r1 = distance(start="Bern", end="Graz")\nr2 = distance(start="Bern", end="Nice")\nprint(r1, r2)',
     ),
+    ("Request: How do road maps get made?", "r3 = None"),
     ("Request: How old is Graz?", "r3 = None"),
 )

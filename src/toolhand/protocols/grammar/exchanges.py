@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolhand.errors import UsageError
 from toolhand.messages import Assistant, Call, Message, Status, ToolResult, User
+
+_NUMBER = re.compile(r"-?[\d.]+")
 
 
 class Made(Struct, frozen=True):
@@ -32,6 +36,25 @@ class Exchange(Struct):
     @property
     def made(self) -> list[Made]:
         return [made for calls in self.rounds for made in calls]
+
+    @property
+    def outcomes(self) -> list[Made]:
+        """The calls, less those whose number was worked into another number. A later "that" never means those."""
+        spent: set[str] = set()
+        kept = []
+        for made in reversed(self.made):
+            is_number = made.ok and _NUMBER.fullmatch(made.content)
+            if not (is_number and made.content in spent):
+                kept.append(made)
+            if is_number:
+                spent |= set(map(str, made.call.arguments.values()))
+        return kept[::-1]
+
+    def renamed(self, names: Mapping[str, str]) -> Exchange:
+        def rename(made: Made) -> Made:
+            return replace(made, call=replace(made.call, name=names.get(made.call.name, made.call.name)))
+
+        return replace(self, rounds=[list(map(rename, calls)) for calls in self.rounds])
 
 
 def exchanges(messages: Sequence[Message]) -> list[Exchange]:

@@ -1,11 +1,12 @@
 """Decides, from a model's odds and the request's own words, whether to call a tool and which.
 
-A small model leans towards calling something, so its likeliest token is not the best guide. The thresholds were set
-on SmolLM2-1.7B. A stronger model's odds lie near 0 or 1, where they make no difference.
+A small model leans towards calling something, and towards the first tool listed, so its likeliest token is not the
+best guide. The thresholds were set on SmolLM2-1.7B.
 """
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -13,23 +14,30 @@ from toolhand.models.request import Spec
 from toolhand.protocols.grammar.gbnf import spell
 from toolhand.protocols.grammar.program import Line
 
-DECLINE = 0.33  # with this much weight on None, nothing is called
+DECLINE = 0.27  # with this much weight on None, nothing is called
 DOUBT = 0.12  # with this much, a call must be `supported`
 _GO_ON = 0.6  # the weight that a further line needs
+_RARE = 0.02  # the least that a habit counts as, so that noise is not magnified
 _NAMED = 2.0  # how much likelier a tool is if the request has a word of its name
 
 
-def weigh(odds: Mapping[str, float], tools: Sequence[Spec], request: str) -> tuple[float, list[Spec]]:
-    """From the odds of a line's first token: the share against calling, and the tools that the best token begins."""
+def weigh(
+    odds: Mapping[str, float], habit: Mapping[str, float], tools: Sequence[Spec], request: str
+) -> tuple[float, list[Spec]]:
+    """From the odds of a line's first token: the share against calling, and the tools that the best token begins.
+
+    `habit` is the odds for a request that says nothing. Half of that leaning is taken out, in log terms.
+    """
     asked = _words(request)
     against = calling = best = 0.0
     chosen = list(tools)
     for token, chance in odds.items():
+        weight = chance / math.sqrt(max(habit.get(token, 0), _RARE))
         if token == " None":
-            against += chance
+            against += weight
         elif token.strip() and (begun := [tool for tool in tools if f" {tool.name}(".startswith(token)]):
-            calling += chance
-            weight = chance * (_NAMED if any(_words(tool.name) & asked for tool in begun) else 1)
+            calling += weight
+            weight *= _NAMED if any(_words(tool.name) & asked for tool in begun) else 1
             if weight > best:
                 best, chosen = weight, begun
     return (against / (against + calling) if calling else 1.0), chosen

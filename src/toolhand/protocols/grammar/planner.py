@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from toolhand.messages import Assistant, Call, Native
 from toolhand.models.request import Request, Spec
@@ -17,6 +18,7 @@ from toolhand.protocols.grammar.answer import answer
 from toolhand.protocols.grammar.exchanges import Exchange, Made
 from toolhand.protocols.grammar.judgement import DECLINE, DOUBT, goes_on, supported, weigh
 from toolhand.protocols.grammar.program import Line, call_grammar, fill, parse
+from toolhand.protocols.grammar.signatures import python_names
 from toolhand.protocols.grammar.steps import Chat, Completion, Steps
 from toolhand.protocols.grammar.transcript import opening, transcript
 
@@ -34,8 +36,11 @@ class Planner:
     def __init__(self, chat: Chat, request: Request, history: Sequence[Exchange]) -> None:
         self._chat = chat
         self._request = request
-        self._tools = {tool.name: tool for tool in request.brief.tools}
-        self._history = history
+        shown = python_names([tool.name for tool in request.brief.tools])
+        self._real_names = {name: real for real, name in shown.items()}
+        self._tools = {shown[tool.name]: replace(tool, name=shown[tool.name]) for tool in request.brief.tools}
+        self._brief = replace(request.brief, tools=tuple(self._tools.values()))
+        self._history = [exchange.renamed(shown) for exchange in history]
         self._now = self._history[-1]
         self._made = [made for exchange in self._history for made in exchange.made]
 
@@ -46,7 +51,7 @@ class Planner:
         except _CutOff:
             return Assistant(finish="length")
         if not calls:
-            return (yield from answer(self._chat, self._request.brief, self._history))
+            return (yield from answer(self._chat, self._brief, self._history))
         return Assistant(calls=tuple(calls), native=Native(_ORIGIN, msgspec.to_builtins(lines[len(calls) :])))
 
     def _lines(self) -> Steps[list[Line]]:
@@ -61,8 +66,9 @@ class Planner:
 
     def _plan(self) -> Steps[list[Line]]:
         yield Completion(self._chat.render(opening(), reply=False), peek=True, keep=True)
+        habit = yield from self._habit()
         prompt = self._prompt()
-        results = [made.number for made in self._made if made.ok]
+        results = [made.number for exchange in self._history for made in exchange.outcomes if made.ok]
         lines: list[Line] = []
         written: list[Line] = []
         meant: dict[int, int] = {}  # a line's number in the program, and the number of the call that gives its result
@@ -70,7 +76,9 @@ class Planner:
             number = len(self._made) + len(written) + 1
             prompt += f"r{number} ="
             odds = (yield Completion(prompt, peek=True)).odds
-            against, tools = weigh(odds, self._request.brief.tools, self._now.prompt)
+            against, tools = weigh(
+                odds, {} if written or self._now.rounds else habit, self._brief.tools, self._now.prompt
+            )
             if against >= DECLINE:
                 return lines
             text = yield from self._write(prompt, tools, results[-_MAX_RESULTS:])
@@ -91,6 +99,14 @@ class Planner:
             prompt += self._chat.plain(text) + "\n"
             if not goes_on((yield Completion(prompt, peek=True)).odds):
                 return lines
+
+    def _habit(self) -> Steps[dict[str, float]]:
+        """How the model would begin with these tools, if the request said nothing."""
+        memo = self._brief.memo
+        if self._chat not in memo:
+            prompt = self._chat.render(transcript(self._brief, [Exchange("...")]))
+            memo[self._chat] = (yield Completion(f"{prompt}r1 =", peek=True)).odds
+        return dict(memo[self._chat])
 
     def _already_made(self, line: Line) -> Made | None:
         """The latest call of this exchange that `line` restates, as a plan made after a failure may."""
@@ -114,7 +130,9 @@ class Planner:
                 again = yield from self._write(f"{self._prompt()}r{len(results) + 1} =", [tool], ())
                 arguments = parse(again).arguments | arguments
             order = [*(tool.parameters.get("properties") or ()), *arguments]
-            calls.append(Call("", line.name, {key: arguments[key] for key in order if key in arguments}))
+            calls.append(
+                Call("", self._real_names[line.name], {key: arguments[key] for key in order if key in arguments})
+            )
         return calls
 
     def _write(self, prompt: str, tools: Sequence[Spec], results: Sequence[int]) -> Steps[str]:
@@ -126,7 +144,7 @@ class Planner:
         return known + written.text
 
     def _prompt(self) -> str:
-        return self._chat.render(transcript(self._request.brief, self._history))
+        return self._chat.render(transcript(self._brief, self._history))
 
     def _conversation(self) -> str:
-        return "\n".join([self._request.brief.system or "", *(message.content for message in self._request.messages)])
+        return "\n".join([self._brief.system or "", *(message.content for message in self._request.messages)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from toolhand.messages import Json
@@ -16,6 +17,16 @@ _MAX_DEPTH = 4  # also ends a recursive type
 def keyword(name: str) -> str:
     """A parameter's name as a call writes it: in quotes, if it is no plain word."""
     return name if re.fullmatch(r"\w+", name) else spell(name)
+
+
+def python_names(names: Sequence[str]) -> dict[str, str]:
+    """What to call each tool in a program, where a model all but never puts a hyphen in a name."""
+    taken, shown = set(names), {}
+    for name in names:
+        plain = name.replace("-", "_")
+        shown[name] = name if plain in taken else plain
+        taken.add(plain)
+    return shown
 
 
 def signature(tool: Spec) -> str:

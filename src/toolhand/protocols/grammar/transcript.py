@@ -30,7 +30,7 @@ def transcript(brief: Brief, history: Sequence[Exchange]) -> list[Json]:
         count += len(made)
         if made:
             texts.append(_program(exchange))
-            lead = "\n".join(map(_outcome, made))
+            lead = "\n".join(map(_outcome, exchange.outcomes))
         elif exchange is not history[-1]:
             texts.append(f"r{count + 1} = None")
             lead = f"You replied: {exchange.answer}"
