@@ -44,7 +44,7 @@ class Remote:
         self._secrets = sorted(filter(None, [key, basic, login, *words]), key=len, reverse=True)
 
     def ask(self, request: Request, hear: Hear) -> Flow[Assistant]:
-        tries = 0
+        tries, mended = 0, False
         while True:
             if self._pacer and (pause := self._pacer.reserve()) > 0:
                 yield from hear([Waiting(pause, "requests_per_minute")])
@@ -59,7 +59,10 @@ class Remote:
                 if response:
                     response.close()
             tries += 1
-            wait = delay(error, response, tries) if tries <= self._target.settings.retries else None
+            if not mended and (mended := self._codec.mend(error, request)):
+                yield from hear([Restart(error)])
+                continue
+            wait = delay(error, response, tries) if tries - mended <= self._target.settings.retries else None
             if wait is None:
                 raise error
             yield from hear([Restart(error), Waiting(wait, str(error))])

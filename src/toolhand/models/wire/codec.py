@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import json
 import zlib
 from abc import ABC, abstractmethod
@@ -11,7 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import msgspec
 
 from toolhand.errors import ModelError
-from toolhand.messages import Assistant, Json, Message
+from toolhand.messages import Assistant, Image, Json, Message
 from toolhand.models.request import Brief, Part, Request
 from toolhand.models.target import Target
 from toolhand.models.wire.failures import failure
@@ -68,6 +69,10 @@ class Codec(ABC):
         A reply's signed reasoning is valid only if its `Native` has this codec's `origin` and this `binding`.
         """
 
+    def mend(self, error: ModelError, request: Request) -> bool:
+        """Change how the request is encoded, if that may cure the server's refusal. True asks again at once."""
+        return False
+
     def encode(self, request: Request) -> bytes:
         head, binding = self._head(request)
         key, messages = (self, binding), request.messages
@@ -105,6 +110,10 @@ def _merged(ours: Json, extra: Mapping[str, Any]) -> Json:
         else:
             merged[key] = value
     return merged
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{binascii.b2a_base64(image.data, newline=False).decode()}"
 
 
 def dumps(value: object) -> bytes:
