@@ -6,9 +6,10 @@ from collections.abc import Set
 
 from msgspec.structs import replace
 
-from toolhand.errors import ArgumentError
+from toolhand.errors import ArgumentError, ModelError
 from toolhand.messages import Assistant, Call, Json
-from toolhand.tools.arguments import read_arguments
+from toolhand.tools.arguments import read_objects, unwrap
+from toolhand.tools.literals import MAX_DEPTH, TooDeep
 from toolhand.tools.toolset import Toolset, safe_name
 
 UNFINISHED = {
@@ -16,14 +17,40 @@ UNFINISHED = {
     "refusal": "The vendor's filter stopped your reply, so none of its calls ran.",
     "invalid": "The server found your reply's calls malformed, so none of them ran.",
 }
+TOO_DEEP = f"The model wrote a call whose arguments are nested more than {MAX_DEPTH} levels deep."
 
 
 def read_calls(id: str, name: str, arguments: object, native: Json | None = None) -> list[Call]:
-    """The calls in one written call, whose `arguments` are text or already decoded."""
+    """The calls in one written call, whose `arguments` are text or already decoded.
+
+    The first has the `id` and `native`; `admit` gives ids to the others. Raises `ModelError` past the nesting limit.
+    """
     try:
-        return [Call(id, name, read_arguments(arguments), None, native)]
+        objects = read_objects(arguments)
+        if name == "multi_tool_use.parallel":
+            written = [call for each in objects for call in _bundled(each)]
+        elif len(objects) == 1:
+            return [Call(id, name, objects[0], None, native)]
+        else:
+            written = [(name, each) for each in objects]
     except ArgumentError as error:
         return [Call(id, name, {}, str(error), native)]
+    except TooDeep:
+        raise ModelError(TOO_DEEP, kind="too_large") from None
+    return [Call(id, *written[0], None, native), *(Call("", *call) for call in written[1:])]
+
+
+def _bundled(arguments: Json) -> list[tuple[str, Json]]:
+    """The calls in the wrapper that OpenAI's models know for parallel calls, and its servers sometimes let through."""
+    uses = arguments.get("tool_uses")
+    written = []
+    for use in uses if isinstance(uses, list) and uses else [None]:
+        match use:
+            case {"recipient_name": str(name), "parameters": parameters} if len(use) == 2:
+                written += [(name, each) for each in read_objects(parameters)]
+            case _:
+                raise ArgumentError("Call each tool by its own name.")
+    return written
 
 
 def admit(reply: Assistant, tools: Toolset, used_ids: Set[str]) -> Assistant:
@@ -39,5 +66,6 @@ def admit(reply: Assistant, tools: Toolset, used_ids: Set[str]) -> Assistant:
             id = f"call{serial:05}"  # nine letters and digits, which every vendor accepts
         name = tools.resolve(call.name)
         problem = UNFINISHED.get(reply.finish) or (call.problem if name else tools.unknown(call.name))
-        calls[id] = Call(id, name or safe_name(call.name), call.arguments, problem, call.native, name is not None)
+        arguments = unwrap(call.arguments, name, tools.functions[name].parameters) if name else call.arguments
+        calls[id] = Call(id, name or safe_name(call.name), arguments, problem, call.native, name is not None)
     return replace(reply, calls=tuple(calls.values()))

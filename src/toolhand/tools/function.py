@@ -13,7 +13,7 @@ from typing import Any
 from toolhand.errors import UsageError
 from toolhand.messages import Json
 from toolhand.tools import signature
-from toolhand.tools.arguments import read_arguments
+from toolhand.tools.arguments import read_arguments, unwrap
 from toolhand.tools.convert import convert
 from toolhand.tools.docstrings import Doc
 from toolhand.tools.marks import Mark, StandIn, mark_of
@@ -107,12 +107,12 @@ class Function(StandIn):
 
     def call(self, arguments: Json | str) -> Any:
         """Run with arguments as a model gives them, and wait for the result."""
-        value = self.bind(read_arguments(arguments))()
+        value = self.bind(unwrap(read_arguments(arguments), self.name, self.parameters))()
         return run_coroutine(value) if inspect.isawaitable(value) else value
 
     async def acall(self, arguments: Json | str) -> Any:
         """Like `call`. A plain function runs off the event loop."""
-        run = self.bind(read_arguments(arguments))
+        run = self.bind(unwrap(read_arguments(arguments), self.name, self.parameters))
         value = run() if self.is_async else await in_thread(run)
         return await value if inspect.isawaitable(value) else value
 

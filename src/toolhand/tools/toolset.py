@@ -24,6 +24,19 @@ def _numbered(safe: str, name: str) -> str:
     return f"{safe[:55]}_{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
+def bare_name(name: str) -> str:
+    """A name without what chat templates put around it: a namespace, a serial number, tokens, quotes, brackets."""
+    namespace = r"(?:(?:functions?|tools?|default_api)(?:\.|/|::?|=))*"
+    found = re.fullmatch(
+        rf"(?s)[\s\"'`]*(?:to=)?{namespace}(.*?)(?::\d+|\(\))?[\s\"'`]*(?:<\|.*|</?\w+>\s*)?", name[:200]
+    )
+    return found[1] if found and len(name) <= 200 else name
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[-_\\]", "", name).lower()
+
+
 class Toolset:
     """A fixed set of functions. `functions` is keyed by the names that the model sees."""
 
@@ -48,7 +61,16 @@ class Toolset:
 
     def resolve(self, name: str) -> str | None:
         """The tool that a model means by `name`, if there is only one reading."""
-        return name if name in self.functions else self._aliases.get(name)
+        if name in self.functions:
+            return name
+        if exact := self._aliases.get(name) or self._aliases.get(name.strip()):
+            return exact
+        bare = bare_name(name)
+        if exact := bare if bare in self.functions else self._aliases.get(bare):
+            return exact
+        folded = _folded(bare)
+        fits = {safe for own, safe in self._aliases.items() if folded in (_folded(own), _folded(safe))}
+        return fits.pop() if len(fits) == 1 and folded else None
 
     def unknown(self, name: str) -> str:
         """What to say about a name that is no tool's."""
