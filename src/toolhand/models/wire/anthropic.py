@@ -9,6 +9,7 @@ from __future__ import annotations
 import binascii
 import re
 import zlib
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -45,7 +46,7 @@ class Anthropic(Codec):
         settings = self.target.settings
         system, tools = _content(brief.system or ""), [_tool(spec) for spec in brief.tools]
         cache = settings.extra.get("cache_control", {})
-        if cache is not None:
+        if isinstance(cache, Mapping):
             cache = {"type": "ephemeral", **cache}
             if opening := system or tools:  # the request's own marker serves this conversation; this one, the next
                 opening[-1]["cache_control"] = cache

@@ -13,9 +13,10 @@ from toolhand.errors import ModelError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
 from toolhand.models.request import Part
-from toolhand.models.wire.codec import Reader, ended_early, loads
+from toolhand.models.wire.codec import Reader, dumps, ended_early, loads
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
+from toolhand.tools.literals import TooDeep, check_depth
 from toolhand.tools.results import encodable
 
 FINISHES: dict[str, Finish] = {  # any other reason makes the reply "invalid"
@@ -30,8 +31,7 @@ PROBLEMS = {
     "schema_enforcement_failed": "It did not fit the required schema.",
     "pause_turn": "The server paused it before it was finished.",
 }
-EVENTS = ("message_start", "message_delta", "message_stop", "error")
-BLOCK_EVENTS = ("content_block_start", "content_block_delta", "content_block_stop")
+EVENTS = ("error", *(f"{of}_{step}" for of in ("message", "content_block") for step in ("start", "delta", "stop")))
 CALL_FIELDS = ("type", "id", "name", "input")
 
 
@@ -92,9 +92,9 @@ class _Block:
         if self.type in ("text", "thinking"):
             fields[self.type] = joined
         elif self.type == "tool_use":
+            id, name = encodable(_string(fields, "id")), encodable(_string(fields, "name"))
             own = {key: value for key, value in fields.items() if key not in CALL_FIELDS and value is not None}
-            arguments = joined or fields.get("input", {})
-            self.calls = read_calls(_string(fields, "id"), _string(fields, "name"), arguments, own or None)
+            self.calls = read_calls(id, name, joined or fields.get("input"), _storable(own) if own else None)
         elif joined:  # the input of a tool that the server runs
             with suppress(ModelError):
                 fields["input"] = loads(joined.encode(), _decoder(Json))
@@ -106,7 +106,7 @@ class _Block:
         if self.type == "tool_use":
             return [{"type": "tool_use"} for _ in self.calls]
         sound = whole or self.type in ("text", "redacted_thinking") or self.fields.get("signature")
-        return [self.fields] if self.type and sound else []
+        return [_storable(self.fields)] if self.type and sound else []
 
 
 class AnthropicReader(Reader):
@@ -134,7 +134,7 @@ class AnthropicReader(Reader):
             try:
                 event: _Event = loads(payload, decoder)
             except ModelError:
-                if loads(payload, _decoder(Json)).get("type") in (*EVENTS, *BLOCK_EVENTS):
+                if loads(payload, _decoder(Json)).get("type") in EVENTS:
                     raise
                 continue  # an unknown event may use a known field's name for something else
             if event.type == "content_block_delta":
@@ -160,13 +160,14 @@ class AnthropicReader(Reader):
         text = "".join([block.fields["text"] for block in blocks if block.type == "text"])
         plain = all(block.type in ("text", "tool_use") for block in blocks)  # then the neutral form loses nothing
         payload = [] if plain else [fields for block in blocks for fields in block.replay(finish == "stop")]
-        if finish == "refusal" and not text:
+        calls = tuple([call for block in blocks for call in block.calls])
+        if finish == "refusal" and not (text or calls):
             text = encodable(_string(self._details, "explanation"))
         cached = usage["cache_read_input_tokens"]
         taken = usage["input_tokens"] + usage["cache_creation_input_tokens"] + cached
         return Assistant(
             text,
-            tuple([call for block in blocks for call in block.calls]),
+            calls,
             finish,
             Usage(requests, taken, usage["output_tokens"], cached),
             Native(self.origin, payload, self.binding),
@@ -235,6 +236,16 @@ def _string(fields: Json, key: str) -> str:
     if not isinstance(value := fields.get(key), str | None):
         raise _malformed(f"{key} is not text")
     return value or ""
+
+
+def _storable(fields: Json) -> Json:
+    """Fields that can be encoded again, whatever the server put in them."""
+    try:
+        check_depth(fields)
+    except TooDeep as error:
+        raise ModelError(f"A block of the reply cannot be read: {error}.", kind="too_large") from None
+    plain: Json = loads(dumps(fields), _decoder(Json))
+    return plain
 
 
 def _malformed(fault: str) -> ModelError:
