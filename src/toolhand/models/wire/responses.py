@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from contextlib import suppress
 from itertools import pairwise
 
@@ -51,7 +52,7 @@ class Responses(Codec):
         for message in messages:
             if isinstance(message, ToolResult):
                 output = _content(message.content, message.images)
-                items.append({"type": "function_call_output", "call_id": message.call_id, "output": output})
+                items.append({"type": "function_call_output", "call_id": _fit(message.call_id), "output": output})
             elif isinstance(message, Assistant):
                 items += self._assistant(message)
             elif isinstance(message, User):
@@ -112,7 +113,13 @@ def _call(call: Call, written: Json | None = None) -> Json:
     with suppress(KeyError, TypeError, ValueError, RecursionError):
         if written and msgspec.json.decode(written["arguments"]) == call.arguments:
             arguments = written["arguments"]  # the model's own spelling, which the prompt cache holds
-    return {**(written or {}), "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+    ours = {"type": "function_call", "call_id": _fit(call.id), "name": call.name, "arguments": arguments}
+    return (written or {}) | ours
+
+
+def _fit(id: str) -> str:
+    """A call's id may have 64 characters, and other servers write longer ones."""
+    return id if len(id) <= 64 else f"{id[:56]}{zlib.crc32(dumps(id)):08x}"
 
 
 def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:

@@ -220,7 +220,10 @@ class ResponsesReader(Reader):
             draft = self._find(item.type, item.id, event.output_index)
             if draft.closed and (draft.index, draft.item.call_id) != (event.output_index, item.call_id):
                 draft = self._begin(item, event.output_index)  # another item under the same id
-            self._close(draft, written, item, parts)
+            if item.type != "function_call" or item.status != "in_progress":
+                self._close(draft, written, item, parts)
+            elif not draft.closed:
+                draft.item = item  # only the last event can say whether it is whole
 
     def _begin(self, item: _Item, index: int | None) -> _Draft:
         draft = self._by_place[item.id] = self._by_place[index] = self._by_place[None] = _Draft(item, index)
@@ -269,8 +272,9 @@ class ResponsesReader(Reader):
         if item.type == "function_call":
             arguments = (written and item.arguments) or heard or begun.arguments or ""
             id, name = item.call_id or begun.call_id or item.id, item.name or begun.name
-            draft.calls = read_calls(id or "", name or "", arguments, {"source": source(written or {})})
-            if self._finish == "stop" and (self.done or item.status != "in_progress"):
+            calls, native = read_calls(id or "", name or "", arguments), {"source": source(written or {})}
+            draft.calls = [msgspec.structs.replace(call, native=native) for call in calls]
+            if self._finish == "stop":
                 parts += draft.calls
             return
         if isinstance(item.content, list) and any(part.type == "refusal" for part in item.content):
