@@ -62,9 +62,9 @@ def test_the_schema_shows_types_descriptions_and_defaults():
 
 
 def test_every_faulty_parameter_is_named_at_once():
-    assert refusal(Function(book), {"twon": "Oslo", "nights": None, "start": "soon"}).splitlines() == [
+    assert refusal(Function(book), {"twon": "Oslo", "nights": "few", "start": "soon"}).splitlines() == [
         'twon: unknown name; did you mean "town"?',
-        "nights: expected an integer, got null; leave it out to get the default",
+        'nights: expected an integer, got "few"',
         'start: expected a date like "2030-12-31", got "soon"',
         "town: missing; expected a string",
     ]
@@ -79,7 +79,7 @@ def test_the_message_stays_short_for_huge_values():
     assert message.endswith("and 1994 more")
 
 
-@pytest.mark.parametrize("text", ['{"town": "Os', "[1]", "null", "[" * 100_000])
+@pytest.mark.parametrize("text", ['{"town": "Os', "[1]", "3", "[" * 100_000])
 def test_text_that_is_no_json_object_is_refused(text):
     assert "JSON object" in refusal(Function(book), text)
 

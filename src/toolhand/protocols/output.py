@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from toolhand.errors import ArgumentError
+from toolhand.tools.literals import Unreadable, read_value
 from toolhand.tools.schema import Shape
 
 
@@ -31,11 +32,13 @@ class Output:
         if self.schema is None:
             return text
         text = text.strip()
+        if text.startswith("<think>") and "</think>" in text:
+            text = text.partition("</think>")[2].lstrip()
         if fenced := re.fullmatch(r"(?si)```(?:json\w*|\w*\r?\n)?(.*)```", text):
             text = fenced[1].strip()
         try:
-            return self._shape.convert(msgspec.json.decode(text))
-        except (msgspec.DecodeError, RecursionError) as error:
+            return self._shape.convert(read_value(text))
+        except Unreadable as error:
             problem = ArgumentError(f"It is not JSON ({error}).")
         except ArgumentError as error:
             problem = error

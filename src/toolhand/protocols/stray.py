@@ -12,11 +12,11 @@ import msgspec
 from msgspec.structs import replace
 
 from toolhand.errors import ModelError
-from toolhand.messages import Assistant, Call, Json
+from toolhand.messages import Assistant, Json
 from toolhand.models.request import Brief
 from toolhand.protocols.calls import TOO_DEEP, read_calls
 from toolhand.tools.arguments import explain
-from toolhand.tools.literals import CUT_OFF, Reader, TooDeep, Unreadable, read_value
+from toolhand.tools.literals import CUT_OFF, Reader, TooDeep, Unreadable, compiled, read_value
 from toolhand.tools.toolset import bare_name
 
 _TAGS = (
@@ -24,31 +24,37 @@ _TAGS = (
     *("<function=", "<invoke name=", "[TOOL_CALLS]", "[TOOL_REQUEST]", "<|python_tag|>", "<|tool_call"),
     *("<\uff5ctool\u2581call", "<|tool\u2581call", "<|channel|>commentary to=", "<|start|>assistant to="),
     *("<|start|>assistant<|channel|>commentary to=", "to=functions."),
+    *("<function name=", "<\uff5cDSML\uff5c", "<|DSML|", "<seed:tool_call>"),
 )
-_KEYS = ("name", "arguments", "parameters", "type", "function", "tool_calls", "id")
+_LABELS = ('"name":"', '"type":"', '"id":"')
+_BODIES = ('"arguments":', '"parameters":', '"function":{', '"tool_calls":[')
 _FENCES = ("```json", "```tool_call", "```")
 _FIRST = "<[{`t"
 
 _THOUGHT = r"(?s)<think>.*?</think>\s*|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>.*?<\|end\|>\s*"
 _TOKEN = r"<[|\uff5c][^<>\s]{1,40}[|\uff5c]>"
+_SPACE = r"(?:minimax:|seed:|[|\uff5c]DSML[|\uff5c])?"  # a vendor's prefix to the usual tags
 _MARKUP = (  # what opens, parts and closes calls
-    r"(?:[\s,;]+|</?(?:minimax:)?(?:tool_calls?|function_calls?|TOOLCALL|s)>|</(?:function|invoke)>"
+    rf"(?:[\s,;]+|</?{_SPACE}(?:tool_calls?|function_calls?|TOOLCALL|s)>|</{_SPACE}(?:function|invoke)>"
     rf"|\[(?:TOOL_CALLS|(?:END_)?TOOL_REQUEST)\]|<\|start\|>assistant|```(?:json|tool_call)?|{_TOKEN})*+"
 )
+_OPENERS = (*_TAGS, "begin|>", "begin\uff5c>", "<|start|>assistant", "<|channel|>")
 _NAME = r"([\w.:/-]{1,200}+)"
 _HEADS = (  # what names the tool, where the JSON does not
-    rf"<(?:function=|(?:function|invoke) name=)[\"']?{_NAME}[\"']?>",  # Llama 3, Qwen3-Coder, MiniMax
-    rf"(?:commentary )?to={_NAME}(?:\s|<\|(?:channel|constrain)\|>|commentary|json|code)*+(?:<\|message\|>)?",  # gpt-oss
+    rf"<{_SPACE}(?:function=|(?:function|invoke) name=)[\"']?{_NAME}[\"']?>",  # Llama 3, Qwen3-Coder, DSML
+    rf"(?:commentary )?to={_NAME}(?:\s|{_TOKEN}|commentary|json|code)*+(?=\{{)",  # gpt-oss
     rf"function{_TOKEN}{_NAME}\s*```(?:json)?",  # DeepSeek V3
     rf"{_NAME}\s*{_TOKEN}(?=\s*\{{)",  # DeepSeek V3.1, Kimi
     rf"{_NAME}(?:\[CALL_ID\]\w+)?\[ARGS\]",  # Mistral
     rf"{_NAME}(?=\s*(?:\{{|<arg_key>|</tool_call>)|\()",  # GLM, Mistral without its tokens, Python
 )
-_PARAMETERS = (  # a name and a value as text, and what no value may hold
-    (r"(?s)\s*<parameter(?:=| name=)\"?([^<>\"]+)\"?>\n?(.*?)\n?</parameter>", "<parameter"),
-    (r"(?s)\s*<arg_key>([^<>]+)</arg_key>\s*<arg_value>(.*?)</arg_value>", "<arg_key>"),
+_PARAMETER = (  # a name, and a value as text; only the first form puts the value on lines of its own
+    r"(?s)\s*<parameter=([^<>]+)>(?:\n(.*?)\n?|(.*?))</parameter>",
+    rf'(?s)\s*<{_SPACE}parameter name="([^<>"]+)"[^<>]*>(.*?)</{_SPACE}parameter>',
+    r"(?s)\s*<arg_key>([^<>]+)</arg_key>\s*<arg_value>(.*?)</arg_value>",
 )
-_END = r"\s*</(?:function|invoke|tool_call)>"
+_UNCLOSED = rf"<{_SPACE}parameter(?:=| name=)|<arg_key>"
+_END = rf"\s*</{_SPACE}(?:function|invoke|tool_call)>"
 
 
 def may_be_call(start: str) -> bool:
@@ -62,7 +68,12 @@ def may_be_call(start: str) -> bool:
     if any(fence.startswith(start) for fence in _FENCES):
         return True
     start = start.removeprefix(next((fence for fence in _FENCES if start.startswith(fence)), "")).removeprefix("[")
-    return any(start.startswith(opening) or opening.startswith(start) for opening in (f'{{"{key}"' for key in _KEYS))
+    if not start.startswith("{"):
+        return not start
+    start = start[1:]
+    while start.startswith(_LABELS):
+        start = start.partition(':"')[2].partition('"')[2].removeprefix(",")
+    return start.startswith(_BODIES) or any(key.startswith(start) for key in _LABELS + _BODIES)
 
 
 def recover(reply: Assistant, brief: Brief) -> Assistant:
@@ -88,7 +99,7 @@ def recover(reply: Assistant, brief: Brief) -> Assistant:
         return replace(reply, finish="invalid", problem=problem, native=None)
     if not tagged and (_may_be_answer(brief.output_schema) or any(bare_name(n) not in schemas for n, _ in written)):
         return reply
-    calls: list[Call] = [call for name, arguments in written for call in read_calls("", name, arguments)]
+    calls = [call for name, arguments in written for call in read_calls("", name, arguments)]
     return replace(reply, content="", calls=tuple(calls), native=None) if calls else reply
 
 
@@ -112,7 +123,7 @@ def _read(reader: Reader, schemas: dict[str, Json], *, tagged: bool) -> list[tup
             return []
         else:
             raise Unreadable("a tool's name and arguments are expected", start)
-    if not written:
+    if not written or reader.text.endswith(_OPENERS):
         raise Unreadable(CUT_OFF, reader.at)
     return written
 
@@ -121,7 +132,7 @@ def _is_prose(reader: Reader, *, after_call: bool) -> bool:
     """Whether words follow, rather than markup that is broken or cut off."""
     before = reader.text[: reader.at].rstrip()
     if after_call:
-        return reader.text[reader.at] != "<" and not before.endswith((*_TAGS, "begin|>", "begin\uff5c>"))
+        return reader.text[reader.at] not in "<`" and not before.endswith(_OPENERS)
     return not before.endswith("<|python_tag|>") and bool(reader.take(r"(?:[\w']+,? ){2}")) and len(before) < 20
 
 
@@ -131,11 +142,11 @@ def _arguments(reader: Reader, schema: Json) -> Any:
     if reader.take(r"\s*(?=[{\"])"):
         return reader.value()
     arguments: Json = {}
-    for pattern, opener in _PARAMETERS:
+    for pattern in _PARAMETER:
         while pair := reader.take(pattern):
-            key, text = pair[1].strip(), pair[2]
+            key, text = pair[1].strip(), pair[pair.lastindex or 0]
             value = _typed(text, schema.get("properties", {}).get(key))
-            if opener in text or arguments.setdefault(key, value) != value:
+            if compiled(_UNCLOSED).search(text) or arguments.setdefault(key, value) != value:
                 raise Unreadable(f"{key[:60]!r} is not closed, or is given twice", pair.start())
     if not reader.take(_END):
         raise Unreadable("a whole parameter or the closing tag is expected", reader.at)
@@ -191,5 +202,5 @@ def _is_open(schema: Any) -> bool:
     if schema.get("type") == "array":
         return _is_open(schema.get("items", True))
     may_be_object = schema.get("type", "object") == "object" and "enum" not in schema
-    needs_others = not set(schema.get("required", ())) <= set(_KEYS)
+    needs_others = not set(schema.get("required", ())) <= {"name", "type", "id"}
     return may_be_object and not needs_others and schema.get("additionalProperties") is not False

@@ -1,4 +1,4 @@
-"""The rules for values with parts: arrays, mappings, records and unions. Each reports all its faults at once."""
+"""The rules for values with parts: arrays, mappings and records. Each reports all its faults at once."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from msgspec import Struct
 from toolhand.messages import Json
 from toolhand.tools.definitions import Definitions
 from toolhand.tools.faults import Fault, Misfit, clip, listing, misfit, mismatch, show, suggestion
-from toolhand.tools.scalars import ANYTHING, INTEGER, JSON_SCALARS, NULL, Choice, Rule, reread
+from toolhand.tools.scalars import ANYTHING, Choice, Rule, reread
 
 NO_DEFAULT: Any = Parameter.empty
 _ARRAYS = (list, tuple, set, frozenset)
@@ -258,9 +258,10 @@ class Record(Rule):
                 else:
                     faults.append(self._unknown(key, value, faults))
             except Misfit as wrong:
-                if item is None and field is not None and not field.required:
-                    wrong = misfit(f"{wrong.faults[0].text}; leave it out to get the default")
-                faults += wrong.under(key)
+                # Models that are trained on strict schemas write null for what they mean to leave out.
+                null = item is None or (isinstance(item, str) and item == "null")
+                if not (repair and null and field and not field.required and not (item and field.rule.is_text)):
+                    faults += wrong.under(key)
         if not self._required <= value.keys():
             faults += [
                 Fault((key,), f"missing; expected {field.rule.expected()}")
@@ -281,57 +282,6 @@ class Record(Rule):
             if not hint and not any(fault.unknown for fault in faults):
                 hint = f"; the names are {listing(self.fields)}" if self.fields else "; there are none"
         return Fault((key,), f"unknown name{hint}", unknown=True)
-
-
-class Union(Rule):
-    """The first member that fits as it stands, else the first that fits after a repair."""
-
-    def __init__(self, members: Sequence[Rule]) -> None:
-        flat = [part for rule in members for part in (rule._members if isinstance(rule, Union) else [rule])]
-        self._members: list[Rule] = list(dict.fromkeys(flat))
-        self.takes_null = any(rule.takes_null for rule in flat)
-        self._has_integer = INTEGER in flat
-        self.exact = self._members[0].exact
-
-    def expected(self) -> str:
-        return " or ".join(dict.fromkeys(rule.expected() for rule in self._members))
-
-    def schema(self, definitions: Definitions) -> Json:
-        if ANYTHING in self._members:
-            return {}
-        parts = [rule.schema(definitions) for rule in self._members]
-        return {"anyOf": [branch for part in parts for branch in (part["anyOf"] if [*part] == ["anyOf"] else [part])]}
-
-    def distance(self, value: Any) -> int | None:
-        return min((far for rule in self._members if (far := rule.distance(value)) is not None), default=None)
-
-    def convert(self, value: Any, repair: bool) -> Any:
-        if (value is None and NULL in self._members) or (type(value) is int and self._has_integer):
-            return value
-        members = self._members
-        if type(value) in (list, dict):
-            # Trying every member in depth would take exponential time on a recursive type.
-            nearest = self.distance(value)
-            members = [rule for rule in members if nearest is not None and rule.distance(value) == nearest]
-            if members and (nearest or len(members) == 1):
-                return members[0].convert(value, repair)
-        failures: list[tuple[Rule, Misfit]] = []
-        for mend in (False, True) if repair else (False,):
-            if mend and (read := reread(value)) is not value:
-                if any(rule.is_text for rule in members):  # text that breaks a limit is still text
-                    break
-                if type(read) not in JSON_SCALARS and self.distance(read) is not None:
-                    return self.convert(read, True)
-            failures.clear()
-            for rule in members:
-                try:
-                    return rule.convert(value, mend)
-                except Misfit as wrong:
-                    failures.append((rule, wrong))
-        telling = [wrong for rule, wrong in failures if rule is not NULL]
-        if len(telling) == 1 or (telling and type(value) in (list, dict)):
-            raise min(telling, key=lambda wrong: len(wrong.faults))
-        raise mismatch(self.expected(), value)
 
 
 class Named(Rule):

@@ -11,7 +11,7 @@ import msgspec
 
 from toolhand.errors import UsageError
 from toolhand.messages import Json
-from toolhand.tools.convert import Array, Field, Named, Record, Union
+from toolhand.tools.convert import Array, Field, Named, Record
 from toolhand.tools.definitions import Definitions
 from toolhand.tools.faults import Fault, Misfit, clip, show
 from toolhand.tools.limits import LIMITS, Limited, is_multiple
@@ -27,6 +27,7 @@ from toolhand.tools.scalars import (
     Rule,
     copy_json,
 )
+from toolhand.tools.unions import Union
 
 _SCALARS = {"string": TEXT, "integer": INTEGER, "number": NUMBER, "boolean": BOOLEAN, "null": NULL}
 _ONE_SCHEMA = {"items", "additionalItems", "additionalProperties", "contains", "propertyNames", "not", "if", "then"}

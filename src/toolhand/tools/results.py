@@ -15,6 +15,7 @@ from toolhand.messages import Image
 
 MAX_CHARACTERS = 50_000
 MAX_DEPTH = 50
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def render(value: object) -> tuple[str, tuple[Image, ...]]:
@@ -84,7 +85,7 @@ class _Walk:
         if isinstance(value, int):
             return int(value) if value.bit_length() < 10_000 else _digits(value)
         if isinstance(value, float):
-            return float(value) if math.isfinite(value) else {"nan": "NaN"}.get(str(value), f"{value:f}inity")
+            return float(value) if math.isfinite(value) else _NOT_FINITE[str(float(value))]
         if isinstance(value, bytes | bytearray | memoryview):
             return self.visit(_from_bytes(bytes(value)), depth)
         if isinstance(value, Image):
@@ -157,9 +158,9 @@ def _simpler(value: Any, *, whole: bool) -> Any:
     if hasattr(kind, "isoformat"):
         return value.isoformat()
     if package == "numpy" and hasattr(kind, "tolist"):
-        if value.dtype.kind in "mM":  # `tolist` would give bare nanoseconds
-            return value.astype(str).tolist()
-        return str(value) if value.size > MAX_CHARACTERS and not whole else value.tolist()
+        if value.size > MAX_CHARACTERS and not whole:
+            return f"[Cut: the edges of an array of shape {value.shape}.]\n{value}"
+        return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()  # not bare nanoseconds
     if package == "pandas" and hasattr(kind, "to_csv"):  # its own text hides rows and columns
         rows = len(value) if whole else min(len(value), 1000)
         note = f"[Cut: the first {rows:,} of {len(value):,} rows.]\n" if rows < len(value) else ""

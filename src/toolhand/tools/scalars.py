@@ -18,6 +18,7 @@ import msgspec
 from toolhand.messages import Json
 from toolhand.tools.definitions import Definitions
 from toolhand.tools.faults import clip, listing, misfit, mismatch, show, suggestion
+from toolhand.tools.literals import read_value
 
 JSON_SCALARS = (str, int, float, bool, type(None))
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
@@ -56,7 +57,7 @@ def reread(value: Any) -> Any:
     if len(text) <= 5 and text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:
-        read = msgspec.json.decode(text)
+        read = read_value(text) if text.startswith(("[", "{")) else msgspec.json.decode(text)
     except (ValueError, msgspec.DecodeError):
         return value
     return value if isinstance(read, str) else read
@@ -215,6 +216,8 @@ class Digits(Rule):
         return {"anyOf": [{"type": "number"}, {"type": "string"}]}
 
     def convert(self, value: Any, repair: bool) -> str:
+        if isinstance(value, float) and (abs(value) >= 2**53 or float(f"{value:.15g}") != value):
+            raise mismatch("a string, as a number this long loses digits", value)
         return value if isinstance(value, str) else repr(NUMBER.convert(value, False))
 
 

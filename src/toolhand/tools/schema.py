@@ -17,7 +17,7 @@ import msgspec
 
 from toolhand.errors import UsageError
 from toolhand.messages import Json
-from toolhand.tools.convert import NO_DEFAULT, Array, Field, Named, Table, Union, convert
+from toolhand.tools.convert import NO_DEFAULT, Array, Field, Named, Table, convert
 from toolhand.tools.definitions import Definitions
 from toolhand.tools.hints import NoJsonForm, Scope, Unusable
 from toolhand.tools.limits import Limited, limited
@@ -36,6 +36,7 @@ from toolhand.tools.scalars import (
     enum_rule,
     literal_rule,
 )
+from toolhand.tools.unions import Union
 
 _SIMPLE: dict[Any, Rule] = {str: TEXT, int: INTEGER, float: FLOAT, bool: BOOLEAN, types.NoneType: NULL}
 _SIMPLE |= dict.fromkeys((Any, object, inspect.Parameter.empty, abc.Hashable), ANYTHING)
