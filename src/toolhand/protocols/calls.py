@@ -46,7 +46,7 @@ def _bundled(arguments: Json) -> list[tuple[str, Json]]:
     written = []
     for use in uses if isinstance(uses, list) and uses else [None]:
         match use:
-            case {"recipient_name": str(name), "parameters": parameters} if len(use) == 2:
+            case {"recipient_name": str(name), "parameters": parameters, **others} if not others:
                 written += [(name, each) for each in read_objects(parameters)]
             case _:
                 raise ArgumentError("Call each tool by its own name.")
