@@ -2,6 +2,10 @@ import asyncio
 import os
 
 import pytest
+from formats.anthropic import AnthropicFormat
+from formats.chat import TypedChatFormat
+from formats.gemini import GeminiFormat
+from formats.responses import ResponsesFormat
 from hypothesis import settings
 from scripted import Server
 
@@ -23,6 +27,25 @@ def server():
     yield server
     server.stop()
     assert not server.refused
+
+
+FORMATS = [TypedChatFormat, ResponsesFormat, AnthropicFormat, GeminiFormat]
+
+
+@pytest.fixture
+def servers():
+    """A server of each format, by the format's name."""
+    started = {format.name: Server(format()) for format in FORMATS}
+    yield started
+    for server in started.values():
+        server.stop()
+    assert not [why for server in started.values() for why in server.refused]
+
+
+@pytest.fixture(params=[format.name for format in FORMATS])
+def vendor(request, servers):
+    """`server`, in each of the four formats."""
+    return servers[request.param]
 
 
 def run(runner, prompt, **options):

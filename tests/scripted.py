@@ -1,4 +1,4 @@
-"""A scripted Chat Completions server on loopback. It refuses the histories that strict vendors refuse."""
+"""A scripted model server on loopback, in any of the formats. It refuses the histories that strict vendors refuse."""
 
 import json
 import threading
@@ -66,6 +66,12 @@ class ChatFormat:
                 waiting.append(one["id"])
         assert not waiting, "a call has no result"
 
+    def results(self, request):
+        return [m["content"] for m in request["messages"] if m["role"] == "tool"]
+
+    def error_event(self, message):
+        return sse({"error": {"message": message, "type": "server_error"}})
+
     def body(self, say, request):
         message = {"role": "assistant", "content": say.text or None}
         if say.calls:
@@ -80,7 +86,7 @@ class ChatFormat:
                 deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
         events = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
         events.append({"choices": [{"index": 0, "delta": {}, "finish_reason": self._finish(say)}]})
-        return [sse(event) for event in [*events, {"choices": [], **self._usage()}, "[DONE]"]]
+        return [*map(sse, events[:-1]), sse(events[-1], {"choices": [], **self._usage()}, "[DONE]")]
 
     def _calls(self, say, request):
         return [
@@ -93,7 +99,7 @@ class ChatFormat:
         ]
 
     def _finish(self, say):
-        return say.finish or ("tool_calls" if say.calls else "stop")
+        return {"refusal": "content_filter"}.get(say.finish, say.finish) or ("tool_calls" if say.calls else "stop")
 
     def _usage(self):
         return {"usage": {"prompt_tokens": 10, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 2}}}
@@ -126,8 +132,8 @@ class Server(ThreadingHTTPServer):
         return Agent(self.model(), tools, **options)
 
     def results(self, request=-1):
-        """What a Chat Completions request shows of tools' results."""
-        return [m["content"] for m in self.requests[request]["messages"] if m["role"] == "tool"]
+        """What a request shows of tools' results."""
+        return self.format.results(self.requests[request])
 
     def respond(self, path, request):
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, Literal, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args
 
 from toolhand.drivers import late
 from toolhand.drivers.audience import Audience, Listener
@@ -19,6 +19,7 @@ from toolhand.messages import Message
 from toolhand.models.model import Model
 from toolhand.models.vendors import default_model
 from toolhand.prompts import Prompt, read_history, read_prompt
+from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
 from toolhand.result import Result
 from toolhand.stores.memory import Journal, MemoryStore
@@ -67,6 +68,7 @@ class Agent(_Runner):
         *,
         system_prompt: str | None = None,
         output_type: Any = None,
+        protocol: Protocol = "auto",
         max_calls: int = 100,
         max_attempts: int = 3,
         on_event: Listener | None = None,
@@ -76,9 +78,11 @@ class Agent(_Runner):
             raise UsageError(f"system_prompt is text, not {type(system_prompt).__name__}.")
         if not (on_event is None or callable(on_event)):
             raise UsageError("on_event must be a function that takes one event.")
+        if protocol != "auto" and protocol not in get_args(Protocol):
+            raise UsageError(f"protocol is one of {', '.join(get_args(Protocol))}, not {protocol!r}.")
         toolset = Toolset(tools if isinstance(tools, Iterable) and not callable(tools) else [tools])
         model = model if isinstance(model, Model) else Model(default_model() if model is None else model)
-        self._plan = Plan(model, toolset, system_prompt, None if output_type is None else Output(output_type))
+        self._plan = Plan(model, protocol, toolset, system_prompt, None if output_type is None else Output(output_type))
         self.max_calls = _limit("max_calls", max_calls, 0)
         self.max_attempts = _limit("max_attempts", max_attempts, 1)
         self._listeners: tuple[Listener, ...] = (on_event,) if on_event else ()

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from toolhand.errors import UsageError
 
 Json = dict[str, Any]
 Finish = Literal[
@@ -24,11 +28,42 @@ Status = Literal[
 ]
 
 
+MAX_IMAGE_BYTES = 32 * 2**20
+_SIGNATURES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"WEBPVP8"}
+
+
+def image_type(data: bytes) -> str | None:
+    """The media type of a picture in one of the four formats that models read."""
+    start = 8 if data[:4] == b"RIFF" else 0
+    return next((f"image/{name}" for name, signs in _SIGNATURES.items() if data.startswith(signs, start)), None)
+
+
 class Image(Struct, frozen=True):
-    """A picture in a prompt or a tool's result."""
+    """A picture in a prompt or a tool's result. Its `media_type` is read from the bytes, unless it is given."""
 
     data: bytes
-    media_type: str = "image/png"
+    media_type: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, bytes):
+            raise UsageError(f"Image takes bytes, not {type(self.data).__name__}. For a file, use Image.open(path).")
+        if not (media_type := self.media_type or image_type(self.data)):
+            raise UsageError("These bytes are not a PNG, JPEG, GIF or WebP image. For another kind, give media_type.")
+        force_setattr(self, "media_type", media_type)
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Image:
+        """The picture in a PNG, JPEG, GIF or WebP file."""
+        try:
+            with open(path, "rb") as file:
+                data = file.read(MAX_IMAGE_BYTES + 1)
+        except OSError as error:
+            raise UsageError(f"Could not read the image {os.fspath(path)!r}: {error.strerror}.") from None
+        if not image_type(data):
+            raise UsageError(f"{os.fspath(path)!r} is not a PNG, JPEG, GIF or WebP image. Give other files as text.")
+        if len(data) > MAX_IMAGE_BYTES:
+            raise UsageError(f"{os.fspath(path)!r} is over the limit of {MAX_IMAGE_BYTES >> 20} MB. Scale it down.")
+        return cls(data)
 
     def __repr__(self) -> str:
         return f"Image({len(self.data)} bytes, {self.media_type!r})"

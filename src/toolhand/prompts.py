@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -17,11 +18,27 @@ Prompt = str | Sequence[str | Image | os.PathLike[str]]
 
 
 def read_prompt(prompt: Prompt) -> User:
-    if not isinstance(prompt, str):
-        raise UsageError(f"A prompt is text, not {type(prompt).__name__}.")
-    if not prompt.strip():
+    text, images = (encodable(prompt), ()) if isinstance(prompt, str) else _joined(prompt)
+    if not text.strip():
         raise UsageError("The prompt is empty. Say what the model should do.")
-    return User(encodable(prompt))
+    return User(text, images)
+
+
+def _joined(parts: object) -> tuple[str, tuple[Image, ...]]:
+    """Images are sent apart from the text, so where their place could matter, the text marks it."""
+    texts: list[str] = []
+    images: list[Image] = []
+    marked: list[str] = []
+    for part in parts if isinstance(parts, list | tuple) else [parts]:
+        if isinstance(part, str):
+            texts.append(part)
+            marked.append(part)
+        elif isinstance(part, Image | os.PathLike):
+            images.append(part if isinstance(part, Image) else Image.open(part))
+            marked.append(f"[image {len(images)}]")
+        else:
+            raise UsageError(f"A prompt is text, or a list of text, Image and paths, not {type(part).__name__}.")
+    return encodable("\n".join(marked if len(images) > 1 or not "".join(texts).strip() else texts)), tuple(images)
 
 
 def read_history(messages: Iterable[Message | Mapping[str, Any]]) -> tuple[Message, ...]:
@@ -67,13 +84,13 @@ def read_history(messages: Iterable[Message | Mapping[str, Any]]) -> tuple[Messa
 def _from_dict(given: Any, index: int) -> Message:
     try:
         data = given.model_dump() if hasattr(given, "model_dump") else given
-        role, text = data["role"], _content(data.get("content"))
+        role, (text, images) = data["role"], _content(data.get("content"))
         if role in ("system", "developer"):
             return System(text)
         if role == "user":
-            return User(text)
+            return User(text, images)
         if role == "tool":
-            return ToolResult(data["tool_call_id"], "", text)
+            return ToolResult(data["tool_call_id"], "", text, images=images)
         if role == "assistant":
             written = [(c.get("id") or "", c["function"]) for c in data.get("tool_calls") or ()]
             calls = (read_calls(id, f["name"], f.get("arguments") or "")[0] for id, f in written)
@@ -86,7 +103,14 @@ def _from_dict(given: Any, index: int) -> Message:
     raise UsageError(f"messages[{index}] is not a Chat Completions message: {problem}.")
 
 
-def _content(content: Any) -> str:
+def _content(content: Any) -> tuple[str, tuple[Image, ...]]:
     if content is None or isinstance(content, str):
-        return encodable(content or "")
-    return encodable("\n".join(part["text"] for part in content))
+        return encodable(content or ""), ()
+    return _joined([_image(part["image_url"]["url"]) if "image_url" in part else part["text"] for part in content])
+
+
+def _image(url: str) -> Image:
+    head, found, data = url.partition(";base64,")
+    if not (found and head.startswith("data:")):
+        raise ValueError("its image is not a base64 data URL, and toolhand fetches nothing")
+    return Image(binascii.a2b_base64(data), head.removeprefix("data:"))

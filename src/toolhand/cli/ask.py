@@ -12,6 +12,7 @@ from toolhand.errors import ModelError, ToolhandError, UsageError
 
 if TYPE_CHECKING:
     from toolhand import Model
+    from toolhand.models.vendors import Format
 
 _EPILOG = f"""{SOURCE_HELP}
 
@@ -35,8 +36,14 @@ Exit codes: 0 answered, 2 usage error, 3 the model failed, 4 a limit was reached
     show_envvar=True,
     help='"local" (needs no key), "local:REPO", "local:PATH", "VENDOR:NAME", or a name at --base-url.',
 )
-@click.option("--base-url", metavar="URL", help="A Chat Completions server. Its key is read from TOOLHAND_API_KEY.")
+@click.option("--base-url", metavar="URL", help="Your own server. Its key is read from TOOLHAND_API_KEY.")
 @click.option("--system", metavar="TEXT", help="A system prompt.")
+@click.option(
+    "--format",
+    type=click.Choice(["openai-chat", "openai-responses", "anthropic", "gemini"]),
+    help="What the server speaks. At --base-url the default is openai-chat.",
+)
+@click.option("--protocol", type=click.Choice(["auto", "native", "react"]), help="How the model calls tools.")
 @click.option("--max-calls", metavar="N", type=click.IntRange(min=0), help="The most tool calls in the run.")
 @click.option("--max-attempts", metavar="N", type=click.IntRange(min=1), help="The most failed tries in a row.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result, or the failure, as one JSON object.")
@@ -49,10 +56,11 @@ def ask(
     text: str,
     model: str | None,
     base_url: str | None,
+    format: Format | None,
     system: str | None,
     as_json: bool,
     quiet: bool,
-    **limits: int | None,
+    **options: object,
 ) -> None:
     """Have a model answer TEXT by calling SOURCE's functions.
 
@@ -65,9 +73,9 @@ def ask(
 
     tools = load_tools(source)
     display = Display(stdout, quiet=quiet)
-    given: dict[str, Any] = {name: limit for name, limit in limits.items() if limit is not None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     try:
-        agent = Agent(_model(model, base_url), tools, system_prompt=system, on_event=display, **given)
+        agent = Agent(_model(model, base_url, format), tools, system_prompt=system, on_event=display, **given)
         if as_json:
             write_json(stdout, describe(agent.run(text)))
         elif stdout.isatty():
@@ -89,11 +97,12 @@ def ask(
         display.end_line()
 
 
-def _model(name: str | None, base_url: str | None) -> Model | str | None:
+def _model(name: str | None, base_url: str | None, format: Format | None) -> Model:
     from toolhand import Model
+    from toolhand.models.vendors import default_model
 
     if base_url is None:
-        return name
+        return Model(default_model() if name is None else name, format=format)
     if not name:
         raise UsageError("--base-url needs the name of a model on that server. Add -m NAME, or set TOOLHAND_MODEL.")
-    return Model(name, base_url=base_url, api_key=os.environ.get("TOOLHAND_API_KEY") or None)
+    return Model(name, base_url=base_url, format=format, api_key=os.environ.get("TOOLHAND_API_KEY") or None)

@@ -8,6 +8,7 @@ from toolhand.engine.journal import Pace
 from toolhand.messages import System
 from toolhand.models.model import Model
 from toolhand.models.request import Brief, Spec
+from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
 from toolhand.tools.function import Function
 from toolhand.tools.toolset import Toolset
@@ -16,14 +17,17 @@ from toolhand.tools.toolset import Toolset
 class Plan:
     """A model with the tools, instructions and output type that it is given. Never changed, so runs share it."""
 
-    def __init__(self, model: Model, tools: Toolset, system_prompt: str | None, output: Output | None) -> None:
+    def __init__(
+        self, model: Model, protocol: Protocol, tools: Toolset, system_prompt: str | None, output: Output | None
+    ) -> None:
         self.model, self.tools, self.system_prompt, self.output = model, tools, system_prompt, output
+        self.protocol: Protocol = protocol
         self.paces = {name: _pace(function) for name, function in tools.functions.items()}
         specs = tuple(Spec(name, f.description, f.parameters) for name, f in tools.functions.items())
         self._brief = Brief(self._system(()), specs, output.schema if output else None)
 
     def with_tools(self, tools: Toolset) -> Plan:
-        return Plan(self.model, tools, self.system_prompt, self.output)
+        return Plan(self.model, self.protocol, tools, self.system_prompt, self.output)
 
     def brief(self, extra: tuple[System, ...]) -> Brief:
         """The fixed part of each request, for a conversation that began with these system messages."""

@@ -23,6 +23,7 @@ class Relay:
         self._audience = audience
         self._withhold = withhold  # the answer may yet be sent back, so a reader of bare text gets it only at the end
         self._pieces: list[str] = []
+        self.last: list[str] = []  # the pieces of the reply before
         self._gap = False  # an earlier reply had text, which must not run into this one's
         self._echo: tuple[str, int, ModelError] | None = None  # text to be repeated, how much has been, and why
 
@@ -62,7 +63,7 @@ class Relay:
         if self._echo:
             raise Final(self._echo[2])
         self._gap = self._gap or bool(self._pieces)
-        self._pieces = []
+        self.last, self._pieces = self._pieces, []
 
     def _sift(self, part: Part) -> str | Event | None:
         if isinstance(part, str):

@@ -18,6 +18,7 @@ from toolhand.errors import ArgumentError, LimitError, ToolhandError
 from toolhand.events import Event, ReplyReceived, RequestStarted, RunFailed, RunFinished, RunStarted, TextDiscarded
 from toolhand.messages import Assistant, ToolResult, User
 from toolhand.models.request import Request
+from toolhand.protocols import choice
 from toolhand.protocols.calls import admit
 from toolhand.result import Result
 from toolhand.stores.memory import Journal
@@ -81,7 +82,8 @@ class Run:
         began = perf_counter()
         request = Request(self._brief, state.view, self.audience.reader is not None, state.memo)
         try:
-            reply = admit((yield from model.ask(request, self._relay.hear)), self._plan.tools, state.call_ids)
+            reply = yield from choice.ask(self._plan.protocol, model, request, self._relay.hear)
+            reply = admit(reply, self._plan.tools, state.call_ids)
             self._relay.end_reply()
         except Final as final:
             raise final.error from None
@@ -92,8 +94,8 @@ class Run:
     def _correct(self, correction: User) -> Flow[None]:
         reply = self._journal.state.reply
         self._journal.append(correction)
-        if reply and reply.content:
-            yield from self.audience.tell([TextDiscarded(reply.content, correction.content)])
+        if text := "".join(self._relay.last) or (reply and reply.content):
+            yield from self.audience.tell([TextDiscarded(text, correction.content)])
 
     def _finish(self, reply: Assistant) -> Flow[Result | None]:
         if self._plan.output is None:

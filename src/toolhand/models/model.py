@@ -52,6 +52,7 @@ class Model:
             raise UsageError(f"api_key is text, not {type(api_key).__name__}.")
         self.name = name = name.strip()
         self.settings = _check(settings)
+        self.takes_tools = True  # until its server says otherwise
         prefix, _, source = name.partition(":")
         if prefix == "local" and base_url is None:
             from toolhand.models.local import LocalModel

@@ -11,18 +11,19 @@ from urllib.parse import parse_qsl, urljoin
 from toolhand.effects import Flow, Sleep
 from toolhand.errors import ModelError, UsageError
 from toolhand.events import Waiting
-from toolhand.messages import Assistant
+from toolhand.messages import Assistant, Usage
 from toolhand.models.http import Post, Response, Route
-from toolhand.models.request import Hear, Request, Restart
+from toolhand.models.request import Hear, Part, Request, Restart
 from toolhand.models.retries import Pacer, delay
 from toolhand.models.target import Target
 from toolhand.models.wire.codec import Codec, Reader
 from toolhand.models.wire.failures import failure
 from toolhand.models.wire.sse import EventStream
+from toolhand.tools.results import encodable
 
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_ERROR_BYTES = 2**20
-MAX_REDIRECTS = 3
+MAX_REDIRECTS = MAX_MENDS = 3
 CODECS = {"openai-chat": "chat", "openai-responses": "responses", "anthropic": "anthropic", "gemini": "gemini"}
 
 
@@ -44,7 +45,7 @@ class Remote:
         self._secrets = sorted(filter(None, [key, basic, login, *words]), key=len, reverse=True)
 
     def ask(self, request: Request, hear: Hear) -> Flow[Assistant]:
-        tries, mended = 0, False
+        tries, mended = 0, 0
         while True:
             if self._pacer and (pause := self._pacer.reserve()) > 0:
                 yield from hear([Waiting(pause, "requests_per_minute")])
@@ -59,7 +60,10 @@ class Remote:
                 if response:
                     response.close()
             tries += 1
-            if not mended and (mended := self._codec.mend(error, request)):
+            if error.kind == "bad_call":  # the model's mistake, which it can correct
+                return Assistant(finish="invalid", usage=Usage(tries), problem=str(error))
+            if mended < MAX_MENDS and self._codec.mend(error, request):
+                mended += 1
                 yield from hear([Restart(error)])
                 continue
             wait = delay(error, response, tries) if tries - mended <= self._target.settings.retries else None
@@ -108,7 +112,7 @@ class Remote:
         return b"".join(chunks)
 
     def _stream(self, response: Response, reader: Reader, hear: Hear) -> Flow[None]:
-        events, size = EventStream(), 0
+        events, size, half = EventStream(), 0, ""
         began = heard = monotonic()
         while not reader.done:
             chunk = yield response
@@ -117,13 +121,17 @@ class Remote:
             if payloads := events.feed(chunk):
                 arrived = monotonic()
                 if parts := reader.events(payloads):
+                    if half or not "".join([part for part in parts if type(part) is str]).isascii():
+                        parts, half = _whole_characters(parts, half)
                     yield from hear(parts)
                 heard = monotonic()
                 began += heard - arrived  # a slow reader's time is not the server's
             if not chunk:
-                return
+                break
             if not reader.done:
                 self._check_time(began, heard)
+        if half:
+            yield from hear([encodable(half)])
         if not response.ended:
             yield response.rest()
 
@@ -148,3 +156,16 @@ class Remote:
 
 def _too_large() -> ModelError:
     return ModelError(f"The reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB.", kind="too_large")
+
+
+def _whole_characters(parts: list[Part], half: str) -> tuple[list[Part], str]:
+    """Servers split surrogate pairs between events. `half` is a first half that waits for its second."""
+    whole: list[Part] = []
+    for part in parts:
+        if type(part) is str:
+            text = half + part
+            half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+            part = encodable(text.removesuffix(half))
+        if part:
+            whole.append(part)
+    return whole, half

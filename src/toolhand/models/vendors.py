@@ -23,7 +23,7 @@ class Vendor(Struct, frozen=True):
     stream_options: bool = True  # usage in a stream must be asked for, and may be
     reasoning_content: bool = False  # each turn with calls must carry this field, if only empty
     signatures: bool = False  # each turn with calls must carry a Gemini thought signature
-    short_ids: bool = False  # call ids are exactly nine letters and digits
+    ids: str | None = None  # the pattern that call ids must fit
     user_after_tool: bool = True  # a user message may follow a tool's result
     cache_control: bool = False  # Claude models behind this server cache only when asked
 
@@ -33,7 +33,12 @@ _GOOGLE_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 
 VENDORS = {
     "openai": Vendor(
-        "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-6-luna", "openai-responses", completion_tokens=True
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        "gpt-6-luna",
+        "openai-responses",
+        completion_tokens=True,
+        ids=".{1,40}",
     ),
     "anthropic": Vendor("https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), "claude-sonnet-5-6", "anthropic"),
     "gemini": Vendor(f"{_GOOGLE}/v1beta", _GOOGLE_KEYS, "gemini-3.8-flash", "gemini", signatures=True),
@@ -44,7 +49,7 @@ VENDORS = {
         ("MISTRAL_API_KEY",),
         "mistral-large-latest",
         stream_options=False,
-        short_ids=True,
+        ids="[A-Za-z0-9]{9}",
         user_after_tool=False,
     ),
     "deepseek": Vendor("https://api.deepseek.com", ("DEEPSEEK_API_KEY",), "deepseek-flash", reasoning_content=True),

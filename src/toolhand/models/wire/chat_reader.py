@@ -3,37 +3,39 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from toolhand.events import Thought
-from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
+from toolhand.messages import Assistant, Finish, Json, Native, Usage
 from toolhand.models.request import Part
+from toolhand.models.wire.chat_calls import Drafts, Fragment, Written
 from toolhand.models.wire.codec import Reader, ended_early, loads
 from toolhand.models.wire.failures import failure
-from toolhand.protocols.calls import read_calls
 from toolhand.tools.results import encodable
 
-FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
+FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("length", "model_length", "max_tokens", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive", "recitation"), "refusal"),
+    "malformed_function_call": "invalid",
+}
+BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
-class _Function(Struct, gc=False):
-    name: str | None = None
-    arguments: Any = None
-
-
-class _Fragment(Struct, gc=False):
-    index: int | None = None
-    id: str | int | None = None
-    function: _Function | None = None
-    extra_content: Json | None = None
+class _Piece(Struct, gc=False):
+    type: str | None = None
+    text: str | None = None
+    refusal: str | None = None
+    thinking: Any = None
 
 
 class _Delta(Struct, gc=False):
-    content: str | list[Json] | None = None
-    tool_calls: list[_Fragment] | None = None
+    content: str | list[_Piece | str] | None = None
+    tool_calls: list[Fragment] | None = None
+    function_call: Written | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -41,17 +43,31 @@ class _Delta(Struct, gc=False):
     extra_content: Json | None = None
 
 
+class _Details(Struct, gc=False):
+    cached_tokens: int | None = None
+
+
+class _Usage(Struct, gc=False):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    cached_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+
+
 class _Choice(Struct, gc=False):
     delta: _Delta | None = None
     message: _Delta | None = None
     finish_reason: str | None = None
+    usage: _Usage | None = None
     error: Any = None
 
 
 class _Chunk(Struct, gc=False):
     choices: list[_Choice] | None = None
-    usage: Json | None = None
+    usage: _Usage | None = None
     error: Any = None
+    object: Any = None
 
 
 @cache
@@ -59,90 +75,134 @@ def _decoder() -> msgspec.json.Decoder[_Chunk]:
     return msgspec.json.Decoder(_Chunk)
 
 
-class _Draft:
-    """A call whose fragments are still arriving."""
-
-    __slots__ = ("arguments", "id", "name", "native")
-
-    def __init__(self, id: str) -> None:
-        self.id, self.name = id, ""
-        self.arguments: list[Any] = []
-        self.native: Json | None = None
-
-    def read(self) -> list[Call]:
-        whole = next((piece for piece in self.arguments if not isinstance(piece, str)), None)
-        arguments = encodable("".join(self.arguments)) if whole is None else whole
-        return read_calls(self.id, self.name, arguments, self.native)
-
-
 class ChatReader(Reader):
     def __init__(self, origin: str, binding: int) -> None:
         super().__init__(origin, binding)
         self._text: list[str] = []
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[int | None, _Draft] = {}
+        self._drafts = Drafts()
+        self._thoughts: dict[str, list[str]] = {}  # by the field that they came in, and must go back in
+        self._details: list[Json] = []
         self._echo: Json = {}
         self._reason: str | None = None
-        self._usage: Json = {}
+        self._refused = False
+        self._usage: _Usage | None = None
 
     def body(self, data: bytes) -> list[Part]:
         chunk = loads(data, _decoder())
         if not chunk.choices:
             raise failure(200, data)
         parts: list[Part] = []
-        self._chunk(chunk, parts, whole=True)
-        self._reason = self._reason or "stop"
+        self._chunk(chunk, data, parts, False)
+        self.done = True
         return parts
 
     def events(self, payloads: list[bytes]) -> list[Part]:
         parts: list[Part] = []
         decoder = _decoder()
         for payload in payloads:
-            if payload == b"[DONE]":
+            if payload[:6] == b"[DONE]":
                 self.done = True
                 break
-            self._chunk(loads(payload, decoder), parts, whole=False)
+            self._chunk(loads(payload, decoder), payload, parts, True)
         return parts
 
     def reply(self, requests: int) -> Assistant:
         if self._reason is None and not self.done:
             raise ended_early()
-        usage = self._usage
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-        return Assistant(
-            encodable("".join(self._text)),
-            tuple([call for draft in self._drafts for call in draft.read()]),
-            FINISHES.get(self._reason or "", "stop"),
-            Usage(requests, usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0, cached),
-            Native(self.origin, self._echo, self.binding),
-        )
+        text = encodable("".join(self._text))
+        finish = "refusal" if self._refused else FINISHES.get(self._reason or "", "stop")
+        problem = "The server could not read your call." if finish == "invalid" else None
+        native = Native(self.origin, self._to_echo(text), self.binding)
+        return Assistant(text, self._drafts.read(), finish, self._spent(requests), native, problem)
 
-    def _chunk(self, chunk: _Chunk, parts: list[Part], *, whole: bool) -> None:
-        if chunk.error:
-            raise failure(200, {"error": chunk.error})
+    def _chunk(self, chunk: _Chunk, data: bytes, parts: list[Part], streamed: bool) -> None:
+        if chunk.error or chunk.object == "error":
+            raise failure(200, data)
         self._usage = chunk.usage or self._usage
         if not chunk.choices:
             return
         choice = chunk.choices[0]
-        if choice.error or choice.finish_reason == "error":
-            raise failure(200, {"error": choice.error or "The model failed in mid-reply."})
-        self._reason = choice.finish_reason or self._reason
-        if (delta := choice.delta or choice.message) is None:
+        if choice.finish_reason or choice.error:
+            self._reason, self._usage = (choice.finish_reason or "").lower(), choice.usage or self._usage
+            if choice.error or self._reason in BROKEN_OFF:
+                raise failure(200, {"error": choice.error or f"The model broke off in mid-reply ({self._reason})."})
+        # A stream's `message` after its deltas only sums them up.
+        delta = choice.delta or (None if self._text or self._drafts else choice.message)
+        if delta is None:
             return
-        if isinstance(delta.content, str) and delta.content:
-            self._text.append(delta.content)
-            parts.append(delta.content)
         if thought := delta.reasoning_content or delta.reasoning:
-            parts.append(Thought(thought))
-        for fragment in delta.tool_calls or ():
-            self._fragment(fragment, whole)
+            self._think("reasoning_content" if delta.reasoning_content else "reasoning", thought, parts)
+        if content := delta.content:
+            if type(content) is str:
+                self._text.append(content)
+                parts.append(content)
+            else:
+                self._pieces(content, parts)  # type: ignore[arg-type]
+        if delta.refusal:
+            self._pieces([_Piece(refusal=delta.refusal)], parts)
+        if delta.reasoning_details:
+            self._details += delta.reasoning_details
+        if delta.extra_content:
+            self._echo["extra_content"] = delta.extra_content
+        if delta.tool_calls or delta.function_call:
+            for fragment in delta.tool_calls or [Fragment(function=delta.function_call)]:
+                parts += self._drafts.add(fragment, streamed=streamed)
 
-    def _fragment(self, fragment: _Fragment, whole: bool) -> None:
-        id, draft = str(fragment.id or ""), self._by_index.get(fragment.index)
-        if whole or draft is None or (id and id != draft.id):
-            draft = self._by_index[fragment.index] = _Draft(id)
-            self._drafts.append(draft)
-        if function := fragment.function:
-            draft.name = function.name or draft.name
-            if function.arguments is not None:
-                draft.arguments.append(function.arguments)
+    def _pieces(self, pieces: list[_Piece | str], parts: list[Part]) -> None:
+        for given in pieces:
+            piece = _Piece(text=given) if isinstance(given, str) else given
+            if piece.refusal:
+                self._refused = True
+                self._text.append(piece.refusal)
+            elif piece.type in ("thinking", "reasoning"):
+                inner = piece.thinking if isinstance(piece.thinking, list) else [piece.thinking or piece.text]
+                texts = [item.get("text") if isinstance(item, dict) else item for item in inner]
+                self._think("content", "".join(text for text in texts if isinstance(text, str)), parts)
+            elif piece.text:
+                self._text.append(piece.text)
+                parts.append(piece.text)
+
+    def _think(self, field: str, text: str, parts: list[Part]) -> None:
+        if text:
+            self._thoughts.setdefault(field, []).append(text)
+            parts.append(Thought(encodable(text)))
+
+    def _to_echo(self, text: str) -> Json:
+        """The fields that go back with this reply."""
+        echo = self._echo
+        for field, pieces in self._thoughts.items():
+            echo[field] = encodable("".join(pieces))
+        if "content" in self._thoughts:  # Mistral's form
+            thinking = {"type": "thinking", "thinking": [{"type": "text", "text": echo["content"]}]}
+            echo["content"] = [thinking, {"type": "text", "text": text}] if text else [thinking]
+        if self._details:
+            echo["reasoning_details"] = _merged(self._details)
+            echo.pop("reasoning", None)  # the same words, unsigned
+        return echo
+
+    def _spent(self, requests: int) -> Usage:
+        if (usage := self._usage) is None:
+            return Usage(requests)
+        read = usage.prompt_tokens or 0
+        written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read)  # some leave reasoning out
+        cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else usage.cached_tokens
+        return Usage(requests, read, written, cached or 0)
+
+
+def _merged(details: list[Json]) -> list[Json]:
+    """OpenRouter streams each block of reasoning in pieces, the last of which has the signature."""
+    blocks: list[Json] = []
+    for (kind, _), group in groupby(details, lambda detail: (detail.get("type"), detail.get("index"))):
+        if kind not in ("reasoning.text", "reasoning.summary"):
+            blocks += group
+            continue
+        field, block, texts = kind.removeprefix("reasoning."), None, list[str]()
+        for piece in group:
+            block = (block or piece) | {key: value for key, value in piece.items() if value}
+            texts.append(str(piece.get(field) or ""))
+            if piece.get("signature"):
+                blocks.append(block | {field: "".join(texts)})
+                block, texts = None, []
+        if block:
+            blocks.append(block | {field: "".join(texts)})
+    return blocks

@@ -50,6 +50,7 @@ class Codec(ABC):
 
     def __init__(self, target: Target) -> None:
         self.target, self.origin = target, target.origin
+        self.revision = 0  # to be raised when `fields` changes its mind
 
     @abstractmethod
     def path(self, stream: bool) -> str:
@@ -87,7 +88,7 @@ class Codec(ABC):
         return self.READER(self.origin, self._head(request)[1])
 
     def _head(self, request: Request) -> tuple[bytes, int]:
-        brief, key = request.brief, (self, request.stream)
+        brief, key = request.brief, (self, request.stream, self.revision)
         head: tuple[bytes, int] | None = brief.memo.get(key)
         if head is None:
             fields = _merged(self.fields(brief, request.stream), self.target.settings.extra)
