@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 
-from toolhand.protocols.react.labels import label
+from toolhand.protocols.react.labels import FENCE, WINDOW, label, settled
 
 _SPACE = " \t\r\n"
 _BRACKETS = re.compile(r"[][]")
+_LINES = re.compile(r"[^\n]*+\n|[^\n]+")
 _QUOTED = re.compile(r"""(?s)"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""")
 
 
@@ -62,29 +63,62 @@ class Trimmed:
         return rest
 
 
-class Enclosed(Trimmed):
-    """An answer that may be in quotes or in its label's markdown. If so, only its end tells, and it waits for that."""
+class Wrapped(Trimmed):
+    """An answer. If its label left markdown open, only the end shows where that closes, so it waits for the end."""
 
-    def __init__(self, wrap: str, *, quotable: bool, fenced: bool) -> None:
+    def __init__(self, wrap: str, *, fenced: bool) -> None:
         super().__init__(fenced=fenced)
-        self._wrap, self._quotable = wrap, quotable
-        self._waits: bool | None = None
+        self._wrap, self._waits = wrap, bool(wrap)
 
     def feed(self, text: str) -> str:
-        if (text := super().feed(text)) and self._waits is None:
-            self._waits = bool(self._wrap) or (self._quotable and text[0] in "\"'")
+        text = super().feed(text)
         return "" if self._waits else text
 
     def close(self) -> str:
-        if not self._waits:
-            return super().close()
-        text = unwrapped("".join(self._given) + super().close(), self._wrap)
-        if self._quotable and (found := _QUOTED.match(text)):
-            after = label(text[found.end() :].lstrip())
-            self.whole = after is not None and after.kind == "observation"
+        rest = super().close()
+        return unwrapped("".join(self._given) + rest, self._wrap) if self._waits else rest
+
+
+class Response(Wrapped):
+    """The input of `Response To Human`. As any input, it may be in quotes, and ends at an invented Observation."""
+
+    def __init__(self, wrap: str, *, fenced: bool) -> None:
+        super().__init__(wrap, fenced=fenced)
+        self._quoted: bool | None = None
+        self._head: str | None = ""  # the start of a line, while it is held
+        self._in_code = False
+
+    def feed(self, text: str) -> str:
+        if self._quoted is None:
+            if not (text := text.lstrip(_SPACE)):
+                return ""
+            self._quoted = text[0] in "\"'"
+            self._waits |= self._quoted
+        return super().feed(text if self._quoted else "".join(map(self._line, _LINES.findall(text))))
+
+    def _line(self, text: str, *, last: bool = False) -> str:
+        if self._head is not None and not self.whole:
+            text = self._head = self._head + text
+            head = text[:WINDOW]
+            if not (last or text.endswith("\n") or len(head) == WINDOW or settled(head)):
+                return ""
+            self._in_code ^= bool(FENCE.match(head))
+            self.whole = not self._in_code and _observes(head)
+        self._head = "" if text.endswith("\n") else None
+        return "" if self.whole else text
+
+    def close(self) -> str:
+        text = super().feed(self._line("", last=True)) + super().close()
+        if self._quoted and (found := _QUOTED.match(text)):
+            self.whole = _observes(text[found.end() :].lstrip())
             if self.whole or found.end() == len(text):
                 return unquoted(found[0]) or ""
         return text
+
+
+def _observes(line: str) -> bool:
+    found = label(line[:WINDOW])
+    return found is not None and found.kind == "observation"
 
 
 class Bracketed(Trimmed):
@@ -109,4 +143,4 @@ class Bracketed(Trimmed):
     def close(self) -> str:
         line, newline, _ = "".join(self._rest).partition("\n")
         self.whole, self.broken = bool(newline), bool(self._depth)
-        return super().feed("" if label(line[1:]) else line.rpartition("]")[0])
+        return super().feed("" if _observes(line[1:]) else line.rpartition("]")[0])

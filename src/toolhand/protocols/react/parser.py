@@ -10,7 +10,7 @@ import re
 
 from toolhand.events import Thought
 from toolhand.protocols.react.actions import Menu
-from toolhand.protocols.react.answers import Bracketed, Enclosed, Trimmed
+from toolhand.protocols.react.answers import Bracketed, Response, Trimmed, Wrapped
 from toolhand.protocols.react.labels import FENCE, FINISH, WINDOW, Label, label, settled
 from toolhand.protocols.react.written import Written
 
@@ -132,7 +132,7 @@ class Parser:
         elif kind == "finish":
             self.answer = Bracketed()
         else:
-            self.answer = Enclosed(found.wrap, quotable=kind == "input", fenced=self._fenced)
+            self.answer = (Response if kind == "input" else Wrapped)(found.wrap, fenced=self._fenced)
         return rest
 
     def _end_part(self) -> None:
