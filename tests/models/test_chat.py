@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from formats.chat import TypedChatFormat
@@ -51,6 +53,9 @@ STREAMS = {
     "index on each piece": ([fragment('{"a"', "add", id="x", index=0), fragment(": 1}", index=1)], [1]),
     "sent twice": ([fragment(ONE, "add", id="x", index=0)] * 2, [1]),
     "growing": ([fragment(ONE[:n], "add", id="x", index=0) for n in (2, 5, 8)], [1]),
+    "growing once": ([fragment(ONE[:n], "add", id="x", index=0) for n in (5, 8)], [1]),
+    "sent again as the next": ([fragment(ONE, "add", id="x", index=n) for n in (0, 1)], [1]),
+    "id and name each time": ([fragment('{"a"', "add", id="x", index=0), fragment(": 1}", "add", id="y")], [1]),
     "placeholder": ([fragment("{}", "add", id="x", index=0), fragment(ONE, index=0)], [1]),
     "object": ([fragment({"a": 1}, "add", id=7, index=0)], [1]),
     "old style": ([{"function_call": {"name": "add", "arguments": ONE}}], [1]),
@@ -234,3 +239,79 @@ def test_a_stream_of_junk_is_a_reply_or_a_model_error(deltas):
     except ModelError:
         return
     assert all(isinstance(one.arguments, dict) for one in reply.calls)
+
+
+def unfinished(*deltas):
+    return Raw(iter([chunks(*deltas, finish=None)]), headers={"retry-after-ms": "0"})
+
+
+def test_a_proxys_done_does_not_make_a_broken_reply_whole(server, go):
+    half = {"content": "It is"}
+    server.script(unfinished(fragment("", "add", id="x")), call("add", a=1), unfinished(half), "It is 1")
+    result = go(server.agent([add]), "Add")
+    assert (result.text, [source.output for source in result.sources]) == ("It is 1", [1])
+
+
+def test_a_server_that_never_names_a_finish_is_doubted_once_at_most(server):
+    server.script(*[unfinished({"content": "Hi"}) for _ in range(3)])
+    agent = server.agent()
+    assert [agent.run("Hi").usage.requests for _ in range(2)] == [2, 1]
+    server.script(unfinished(fragment(ONE, "add", id="x")), unfinished({"content": "1"}))
+    assert server.agent([add]).run("Add").usage.requests == 2
+
+
+@pytest.mark.parametrize(
+    ("endings", "kind"),
+    [
+        ([{"finish_reason": "length"}, {"finish_reason": "stop"}], "truncated"),
+        ([{"finish_reason": "stop", "native_finish_reason": "max_output_tokens"}], "truncated"),
+        ([{"finish_reason": "content_filter: OTHER"}], "refusal"),
+        ([{"finish_reason": "cancelled"}], "server"),
+    ],
+)
+def test_any_word_that_an_answer_was_cut_off_counts(server, endings, kind):
+    choices = [{"delta": {"content": "It is"}}, *endings]
+    server.script(Raw(iter([sse(*({"choices": [choice]} for choice in choices), "[DONE]")])))
+    with pytest.raises(ModelError) as caught:
+        Agent(server.model(retries=0)).run("Well?")
+    assert caught.value.kind == kind
+
+
+@pytest.mark.parametrize(
+    "event", [b'event: error\ndata: {"message": "Busy"}', b'data: {"detail": "Busy"}', b'error: {"message": "Busy"}']
+)
+def test_an_error_in_a_stream_is_one_in_any_shape(server, event):
+    server.script(Raw(iter([sse({"choices": [{"delta": {"content": "It is"}}]}), event + b"\n\n", chunks()])))
+    with pytest.raises(ModelError, match="Busy"):
+        Agent(server.model(retries=0)).run("Well?")
+
+
+def test_an_empty_delta_does_not_hide_a_plain_replys_message(server):
+    server.script(Raw({"choices": [{"message": {"content": "Hi"}, "delta": {"content": ""}, "finish_reason": "stop"}]}))
+    assert server.agent().run("Hi").text == "Hi"
+
+
+def test_a_reset_after_the_finish_costs_no_request(server, go):
+    server.script(Raw(iter([chunks({"content": "Hi"}).removesuffix(sse("[DONE]"))]), hang_up=True))
+    assert go(server.agent(), "Hi").text == "Hi"
+
+
+def test_a_refused_field_is_mended_for_all_who_sent_it(server):
+    both = threading.Barrier(2, timeout=5)
+
+    def refuse(request):
+        if "stream_options" not in request:
+            return "Hi"
+        both.wait()
+        return Raw({"error": "Unknown field stream_options"}, 400)
+
+    server.always, agent = refuse, server.agent()
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda _: "".join(agent.stream("Hi")), "ab")) == ["Hi", "Hi"]
+
+
+def test_a_refused_field_that_the_program_chose_is_not_sent_again(server):
+    server.always = Raw({"error": "max_tokens is not supported. Use max_completion_tokens."}, 400)
+    with pytest.raises(ModelError):
+        Agent(server.model(extra={"max_tokens": 5})).run("Hi")
+    assert len(server.requests) == 1

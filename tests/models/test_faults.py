@@ -284,3 +284,9 @@ def test_an_error_body_in_mid_stream_keeps_its_words(vendor):
     with pytest.raises(ModelError, match="Too fast") as caught:
         list(Agent(vendor.model(retries=0)).stream("Count"))
     assert caught.value.kind == "rate_limit"
+
+
+def test_a_stream_that_is_labelled_as_json_is_still_read(vendor):
+    label = {"Content-Type": "application/json"}
+    vendor.script(lambda request: Raw(iter(vendor.format.events(Say("Hello"), request)), headers=label))
+    assert "".join(vendor.agent().stream("Hi")) == "Hello"

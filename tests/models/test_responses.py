@@ -350,3 +350,24 @@ def test_the_vendors_sdk_reads_the_scripted_server(server):
         *_, last = client.responses.create(**ASKED, stream=True)
         assert (last.type, last.response.incomplete_details.reason) == ("response.incomplete", "max_output_tokens")
         assert [event.message for event in client.responses.create(**ASKED, stream=True)] == ["Oh no"]
+
+
+def test_a_call_that_is_announced_or_listed_twice_is_one_call():
+    body = FORMAT.body(call("add", a=1), ASKED)
+    events = [e for event in FORMAT.story(body) for e in [event] * (1 + event["type"].endswith("item.added"))]
+    assert [one.arguments for one in read(sse(*events))[-1].calls] == [{"a": 1}]
+    body["output"].append({**body["output"][-1], "id": "fc_again"})
+    assert [one.arguments for one in read(*frames(FORMAT.story(body)))[-1].calls] == [{"a": 1}]
+
+
+def test_a_server_that_seals_no_reasoning_refuses_it_only_once(server):
+    def answer(request):
+        if "reasoning" in kinds(request):
+            return Raw({"error": {"message": "Item with id 'rs_1' not found."}}, 404)
+        body = FORMAT.body(call("add", a=1) if len(FORMAT.results(request)) < 3 else Say("Done"), request)
+        del body["output"][0]["encrypted_content"]
+        return Raw(body)
+
+    server.always, server.format = answer, ResponsesFormat()
+    server.format.check = lambda request: None
+    assert server.agent([add]).run("Hi").usage.requests == 5

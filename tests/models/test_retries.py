@@ -9,7 +9,7 @@ from email.utils import formatdate
 import pytest
 from scripted import Raw, Server, call, sse
 
-from toolhand import Agent, ModelError
+from toolhand import Agent, Model, ModelError
 from toolhand.events import Waiting
 
 
@@ -144,3 +144,27 @@ def test_auto_falls_back_to_react_and_remembers(server, go):
     with pytest.raises(ModelError) as caught:
         go(Agent(model, [double], protocol="native"), "Hi")
     assert caught.value.kind == "no_tools"
+
+
+@pytest.mark.parametrize("status", [413, 429])
+def test_a_request_larger_than_a_whole_minutes_allowance_is_not_tried_again(server, status):
+    words = "Request too large for model `m` on tokens per minute (TPM): Limit 6000, Requested 9000"
+    server.always = error(status, {"retry-after": "0"}, message=words, code="rate_limit_exceeded")
+    with pytest.raises(ModelError) as caught:
+        server.agent().run("Hi")
+    assert (caught.value.kind, len(server.requests)) == ("context", 1)
+
+
+@pytest.mark.parametrize("location", ["http://[", "/v1/a b", "/v1/é", ""])
+def test_a_redirect_to_no_address_is_a_model_error(server, go, location):
+    server.always = Raw("", 307, {"location": location})
+    with pytest.raises(ModelError):
+        go(server.agent(), "Hi")
+
+
+def test_an_error_can_be_printed_and_shows_no_secret_of_the_address(server):
+    server.script(error(404, message="No /v1?key=abc%2Bdef%2Fghi for hunter2-hunter2 \ud83d"))
+    url = server.url.replace("//", "//me:hunter2-hunter2@") + "?key=abc%2Bdef%2Fghi"
+    with pytest.raises(ModelError) as caught:
+        Agent(Model("m", base_url=url)).run("Hi")
+    assert b"key=*** for ***" in str(caught.value).encode()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import re
+from contextlib import suppress
 from importlib import import_module
 from time import monotonic
 from urllib.parse import parse_qsl, urljoin
@@ -41,6 +42,7 @@ class Remote:
                 raise UsageError(f"The key or the header {name[:40]!r} holds a character that HTTP cannot carry.")
         self._routes = [Route(target.url(self._codec.path(s)), headers, settings.timeout) for s in (False, True)]
         others = [*settings.headers.values(), *(value for _, value in parse_qsl(target.query))]
+        others += [*re.findall(r"=([^&]+)", target.query), (login or "").partition(":")[2]]
         words = [word for value in others for word in value.split() if len(word) >= 8]
         self._secrets = sorted(filter(None, [key, basic, login, *words]), key=len, reverse=True)
 
@@ -79,8 +81,10 @@ class Remote:
             if not 300 <= response.status < 400:
                 return response
             response.close()
-            url = urljoin(route.url, response.header("location"))
-            if response.status not in (307, 308) or not url.startswith(f"{self._target.site}/"):
+            url = response.header("location")
+            with suppress(ValueError):
+                url = url and urljoin(route.url, url)
+            if response.status not in (307, 308) or not re.fullmatch(f"{re.escape(self._target.site)}/[!-~]*", url):
                 break  # the key and the conversation go only where the program sent them
             route = Route(url, route.headers, route.timeout)
         problem = (
@@ -92,10 +96,12 @@ class Remote:
         if response.status >= 400:
             raise failure(response.status, (yield from self._body(response, MAX_ERROR_BYTES)))
         reader, kind = self._codec.reader(request), response.header("content-type")
-        if "event-stream" in kind or (request.stream and "json" not in kind and "html" not in kind):
-            yield from self._stream(response, reader, hear)
+        start: bytes = b"" if response.ended else (yield response)
+        labelled = "event-stream" in kind or (request.stream and "json" not in kind and "html" not in kind)
+        if labelled or start.startswith((b"data:", b"event:", b":")):
+            yield from self._stream(response, start, reader, hear)
         else:
-            body = yield from self._body(response, MAX_REPLY_BYTES)
+            body = start + (yield from self._body(response, MAX_REPLY_BYTES))
             if len(body) > MAX_REPLY_BYTES:
                 raise _too_large()
             yield from hear(reader.body(body))
@@ -111,11 +117,10 @@ class Remote:
                 self._check_time(began, began)
         return b"".join(chunks)
 
-    def _stream(self, response: Response, reader: Reader, hear: Hear) -> Flow[None]:
+    def _stream(self, response: Response, chunk: bytes, reader: Reader, hear: Hear) -> Flow[None]:
         events, size, half = EventStream(), 0, ""
         began = heard = monotonic()
-        while not reader.done:
-            chunk = yield response
+        while True:
             if (size := size + len(chunk)) > MAX_REPLY_BYTES:
                 raise _too_large()
             if payloads := events.feed(chunk):
@@ -126,10 +131,16 @@ class Remote:
                     yield from hear(parts)
                 heard = monotonic()
                 began += heard - arrived  # a slow reader's time is not the server's
-            if not chunk:
+            if not chunk or reader.done:
                 break
-            if not reader.done:
-                self._check_time(began, heard)
+            self._check_time(began, heard)
+            try:
+                chunk = yield response
+            except ModelError:
+                with suppress(ModelError):
+                    reader.reply(0)
+                    return  # the connection failed only once the reply was whole
+                raise
         if half:
             yield from hear([encodable(half)])
         if not response.ended:
@@ -144,7 +155,7 @@ class Remote:
 
     def _without_secrets(self, error: ModelError) -> ModelError:
         """Servers quote the key that they refuse. A new error also sheds the old one's context, which may hold it."""
-        message = str(error)
+        message = encodable(str(error))
         for secret in self._secrets:
             message = re.sub(rf"\b{re.escape(secret)}\b" if len(secret) < 8 else re.escape(secret), "***", message)
         if len(message) > 1500:  # only now, or half of a key could be left

@@ -10,7 +10,7 @@ from toolhand.errors import ModelError
 from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User
 from toolhand.models.request import Brief, Request
 from toolhand.models.target import Target
-from toolhand.models.wire.chat_reader import ChatReader
+from toolhand.models.wire.chat_reader import ChatReader, Habits
 from toolhand.models.wire.codec import Codec, data_url, dumps
 
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
@@ -23,6 +23,10 @@ class Chat(Codec):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._vendor = target.vendor
+        self._habits = Habits(names_finish=True if target.vendor.keys else None)
+
+    def reader(self, request: Request) -> ChatReader:
+        return ChatReader(self.origin, self._head(request)[1], self._habits)
 
     def path(self, stream: bool) -> str:
         return "/chat/completions"
@@ -46,12 +50,16 @@ class Chat(Codec):
         """A server that is not in the table may refuse one of the two fields that toolhand chose for itself."""
         if error.status not in (400, 422):
             return False
-        if "stream_options" in str(error) and request.stream and self._vendor.stream_options:
-            self._vendor = replace(self._vendor, stream_options=False)
+        if "stream_options" in str(error) and request.stream:
+            field, vendor = "stream_options", replace(self._vendor, stream_options=False)
         elif re.search(r"max_tokens\b.*\buse\W+max_completion_tokens", str(error), re.IGNORECASE):
-            self._vendor = replace(self._vendor, completion_tokens=True)
+            field, vendor = "max_tokens", replace(self._vendor, completion_tokens=True)
         else:
             return False
+        # Another thread may have made the change since this request left, so each conversation gets one more try.
+        if field in self.target.settings.extra or (self, field) in request.memo:
+            return False
+        request.memo[self, field], self._vendor = True, vendor
         self.revision += 1
         return True
 

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from toolhand.messages import Call, Json
+from toolhand.models.wire.codec import once_each
 from toolhand.protocols.calls import read_calls
 from toolhand.tools.results import encodable
 
@@ -63,7 +64,7 @@ class _Draft:
                 pieces = decoded
             else:
                 return read_calls(self.id, name, next(p for p in decoded if type(p) is not str), self.native)
-        if len(pieces) > 2 and pieces[0][0] == "{" and all(b.startswith(a) for a, b in pairwise(pieces)):
+        if len(pieces) > 1 and pieces[0][0] == "{" and all(b.startswith(a) for a, b in pairwise(pieces)):
             pieces = pieces[-1:]  # each fragment repeated all that came before
         return read_calls(self.id, name, encodable("".join(pieces)), self.native)
 
@@ -108,7 +109,11 @@ class Drafts:
         return []
 
     def read(self) -> tuple[Call, ...]:
-        return tuple([call for draft in self._all if draft.name or draft.pieces for call in draft.read()])
+        return once_each([call for draft in self._all if draft.name or draft.pieces for call in draft.read()])
+
+    def whole(self) -> bool:
+        """There are calls, and the arguments of each have been closed."""
+        return bool(self._all) and all(draft.announced or draft.whole() is not None for draft in self._all)
 
     def _continued(self, index: int | None, id: str, name: str, arguments: Any) -> _Draft | None:
         """The call that a fragment goes on with, or None if it begins one."""
@@ -121,7 +126,8 @@ class Drafts:
         if not name:
             return None if id and draft.id and id != draft.id and draft.whole() is not None else draft
         if id and draft.id and id != draft.id:
-            return None
+            goes_on = type(arguments) is str and arguments.lstrip()[:1] not in ("", "{") and name == draft.name
+            return draft if goes_on and draft.pieces and draft.whole() is None else None
         if not draft.pieces:
             return draft
         if name != draft.name:

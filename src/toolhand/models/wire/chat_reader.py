@@ -18,11 +18,14 @@ from toolhand.models.wire.failures import failure
 from toolhand.tools.results import encodable
 
 FINISHES: dict[str, Finish] = {
-    **dict.fromkeys(("length", "model_length", "max_tokens", "model_context_window_exceeded"), "length"),
-    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive", "recitation"), "refusal"),
-    "malformed_function_call": "invalid",
+    **dict.fromkeys(("length", "model_length", "max_tokens", "max_output_tokens"), "length"),
+    "model_context_window_exceeded": "length",
+    **dict.fromkeys(
+        ("content_filter", "refusal", "safety", "sensitive", "recitation", "prohibited_content"), "refusal"
+    ),
+    **dict.fromkeys(("malformed_function_call", "function_call_filter"), "invalid"),
 }
-BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
+BROKEN_OFF = ("error", "abort", "aborted", "cancelled", "timeout", "network_error", "insufficient_system_resource")
 
 
 class _Piece(Struct, gc=False):
@@ -59,6 +62,7 @@ class _Choice(Struct, gc=False):
     delta: _Delta | None = None
     message: _Delta | None = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None  # OpenRouter passes on the word of the server behind it
     usage: _Usage | None = None
     error: Any = None
 
@@ -68,6 +72,14 @@ class _Chunk(Struct, gc=False):
     usage: _Usage | None = None
     error: Any = None
     object: Any = None
+    message: Any = None  # with no choices, either of these is a complaint
+    detail: Any = None
+
+
+class Habits(Struct):
+    """What a server's streams have shown of it so far."""
+
+    names_finish: bool | None = None
 
 
 @cache
@@ -76,14 +88,15 @@ def _decoder() -> msgspec.json.Decoder[_Chunk]:
 
 
 class ChatReader(Reader):
-    def __init__(self, origin: str, binding: int) -> None:
+    def __init__(self, origin: str, binding: int, habits: Habits | None = None) -> None:
         super().__init__(origin, binding)
+        self._habits = habits or Habits()
         self._text: list[str] = []
         self._drafts = Drafts()
         self._thoughts: dict[str, list[str]] = {}  # by the field that they came in, and must go back in
         self._details: list[Json] = []
         self._echo: Json = {}
-        self._reason: str | None = None
+        self._finish: Finish | None = None
         self._refused = False
         self._usage: _Usage | None = None
 
@@ -93,7 +106,7 @@ class ChatReader(Reader):
             raise failure(200, data)
         parts: list[Part] = []
         self._chunk(chunk, data, parts, False)
-        self.done = True
+        self.done, self._finish = True, self._finish or "stop"
         return parts
 
     def events(self, payloads: list[bytes]) -> list[Part]:
@@ -103,31 +116,37 @@ class ChatReader(Reader):
             if payload[:6] == b"[DONE]":
                 self.done = True
                 break
-            self._chunk(loads(payload, decoder), payload, parts, True)
+            if payload != b"null":
+                self._chunk(loads(payload, decoder), payload, parts, True)
         return parts
 
     def reply(self, requests: int) -> Assistant:
-        if self._reason is None and not self.done:
-            raise ended_early()
+        if self._finish is None:
+            # A proxy adds [DONE] to a stream that broke off, so that is enough only where no finish is ever named.
+            trusted = self._habits.names_finish is False or self._drafts.whole()
+            if self.done and self._habits.names_finish is None:
+                self._habits.names_finish = False
+            if not (self.done and trusted):
+                raise ended_early()
         text = encodable("".join(self._text))
-        finish = "refusal" if self._refused else FINISHES.get(self._reason or "", "stop")
+        finish = "refusal" if self._refused else self._finish or "stop"
         problem = "The server could not read your call." if finish == "invalid" else None
         native = Native(self.origin, self._to_echo(text), self.binding)
         return Assistant(text, self._drafts.read(), finish, self._spent(requests), native, problem)
 
     def _chunk(self, chunk: _Chunk, data: bytes, parts: list[Part], streamed: bool) -> None:
-        if chunk.error or chunk.object == "error":
+        if chunk.error or chunk.object == "error" or (not chunk.choices and (chunk.message or chunk.detail)):
             raise failure(200, data)
         self._usage = chunk.usage or self._usage
         if not chunk.choices:
             return
         choice = chunk.choices[0]
         if choice.finish_reason or choice.error:
-            self._reason, self._usage = (choice.finish_reason or "").lower(), choice.usage or self._usage
-            if choice.error or self._reason in BROKEN_OFF:
-                raise failure(200, {"error": choice.error or f"The model broke off in mid-reply ({self._reason})."})
+            self._end(choice)
         # A stream's `message` after its deltas only sums them up.
         delta = choice.delta or (None if self._text or self._drafts else choice.message)
+        if not streamed:
+            delta = choice.message or delta
         if delta is None:
             return
         if thought := delta.reasoning_content or delta.reasoning:
@@ -147,6 +166,16 @@ class ChatReader(Reader):
         if delta.tool_calls or delta.function_call:
             for fragment in delta.tool_calls or [Fragment(function=delta.function_call)]:
                 parts += self._drafts.add(fragment, streamed=streamed)
+
+    def _end(self, choice: _Choice) -> None:
+        """Gateways repeat the finish, and a later "stop" does not take back an earlier "length"."""
+        self._usage, self._habits.names_finish = choice.usage or self._usage, True
+        for given in (choice.finish_reason, choice.native_finish_reason):
+            reason = str(given).lower().partition(":")[0]
+            if choice.error or reason in BROKEN_OFF:
+                raise failure(200, {"error": choice.error or f"The model broke off in mid-reply ({reason})."})
+            if self._finish in (None, "stop"):
+                self._finish = FINISHES.get(reason, "stop")
 
     def _pieces(self, pieces: list[_Piece | str], parts: list[Part]) -> None:
         for given in pieces:

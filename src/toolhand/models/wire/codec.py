@@ -6,13 +6,13 @@ import binascii
 import json
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
 from toolhand.errors import ModelError
-from toolhand.messages import Assistant, Image, Json, Message
+from toolhand.messages import Assistant, Call, Image, Json, Message
 from toolhand.models.request import Brief, Part, Request
 from toolhand.models.target import Target
 from toolhand.models.wire.failures import failure
@@ -143,6 +143,18 @@ def loads(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     except (ValueError, RecursionError) as error:
         raise ModelError(f"The reply is not in the expected format ({error}). Check format.", kind="protocol") from None
     return value
+
+
+def once_each(calls: Iterable[Call]) -> tuple[Call, ...]:
+    """A call that comes again under the same id is the server's repeat. With no id or another, it is asked twice."""
+    last: dict[str, Call] = {}
+    kept = []
+    for call in calls:
+        before = last.get(call.id) if call.id else None
+        if not before or (before.name, before.arguments, before.problem) != (call.name, call.arguments, call.problem):
+            kept.append(call)
+        last[call.id] = call
+    return tuple(kept)
 
 
 def ended_early() -> ModelError:

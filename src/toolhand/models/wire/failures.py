@@ -59,6 +59,8 @@ def failure(status: int, body: bytes | Any) -> ModelError:
 
 
 def _kind(text: str, status: int, *, is_json: bool) -> Kind:
+    if status in (413, 429) and "Request too large" in text:  # more than a whole minute's tokens: no wait helps
+        return "context"
     if is_json or status < 500:
         for kind, sign in SIGNS:
             if re.search(sign, text[:20_000], re.IGNORECASE) and (status != 429 or kind in ("quota", "rate_limit")):

@@ -26,6 +26,7 @@ class Responses(Codec):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._refused: set[str | None] = set()  # ids of reasoning items that the server would not take back
+        self._needs_seal = False  # the server refused reasoning that it had not sealed, and would do so each turn
 
     def path(self, stream: bool) -> str:
         return "/responses"
@@ -67,8 +68,12 @@ class Responses(Codec):
         if not (ids := {item.get("id") for item in written if _is_reasoning(item)} - self._refused):
             return False
         self._refused |= ids
+        self._needs_seal |= any(_is_reasoning(item) and not item.get("encrypted_content") for item in written)
         request.memo.clear()
         return True
+
+    def _is_refused(self, reasoning: Json) -> bool:
+        return reasoning.get("id") in self._refused or (self._needs_seal and not reasoning.get("encrypted_content"))
 
     def _written(self, reply: Assistant) -> list[Json]:
         return reply.native.payload if reply.native and reply.native.origin == self.origin else []
@@ -83,7 +88,7 @@ class Responses(Codec):
         # The server takes reasoning only with the item that followed it, and an item's id only with its reasoning.
         intact = not any(
             _is_reasoning(item)
-            and (item.get("id") in self._refused or (after["type"] == "function_call" and source(after) not in calls))
+            and (self._is_refused(item) or (after["type"] == "function_call" and source(after) not in calls))
             for item, after in pairwise(written)
         )
         items: list[Json] = []

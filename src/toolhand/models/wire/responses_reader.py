@@ -18,7 +18,7 @@ from toolhand.errors import ModelError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
 from toolhand.models.request import Part
-from toolhand.models.wire.codec import Reader, dumps, ended_early, loads
+from toolhand.models.wire.codec import Reader, dumps, ended_early, loads, once_each
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
 from toolhand.tools.results import encodable
@@ -197,7 +197,7 @@ class ResponsesReader(Reader):
         written = [draft.written for draft in self._drafts]
         return Assistant(
             BREAK.join(answer),
-            tuple([call for draft in self._drafts for call in draft.calls]),
+            once_each([call for draft in self._drafts for call in draft.calls]),
             self._finish,
             Usage(requests, usage.input_tokens or 0, usage.output_tokens or 0, cached or 0),
             Native(self.origin, written, self.binding) if all(written) else None,
@@ -215,7 +215,9 @@ class ResponsesReader(Reader):
         else:
             written, item = _read(event.item)
             if event.type == "response.output_item.added":
-                self._begin(item, event.output_index)
+                last = self._by_place.get(event.output_index)
+                if not (item.call_id and last and not last.closed and last.item == item):  # else announced twice
+                    self._begin(item, event.output_index)
                 return
             draft = self._find(item.type, item.id, event.output_index)
             if draft.closed and (draft.index, draft.item.call_id) != (event.output_index, item.call_id):

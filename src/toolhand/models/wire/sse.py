@@ -38,6 +38,8 @@ class EventStream:
 def _data(block: bytes) -> bytes:
     if block.lstrip()[:1] == b"{":  # Gemini breaks off with a bare error body, and a proxy may pass one on
         return block
+    if block[:6] == b"error:":  # llama.cpp's field for it
+        return b'{"error":%b}' % block[6:]
     lines = block.split(b"\n")
     if b"event: ping" in lines:
         return b""
