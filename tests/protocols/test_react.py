@@ -184,7 +184,7 @@ def test_roles_alternate_whatever_the_history(server):
     server.script("", "Final Answer: Yes.")
     history = [{"role": role, "content": "x"} for role in ("assistant", "assistant", "user", "user")]
     Agent(server.model(), [add], protocol="react").conversation(messages=history).run("Well?")
-    assert said(server)[:3] == said(server, 0)
+    assert said(server)[-1].startswith("x\n\nx\n\nWell?\n\nYour reply was empty.")
     assert said(server, 0)[-1] == "x\n\nx\n\nWell?"
 
 

@@ -86,6 +86,8 @@ class _Reading:
         try:
             if parser.answer and parser.answer.broken:
                 raise Malformed("The bracket after Finish is never closed.")
+            if parser.ignored is not None and not (parser.steps or calls):
+                raise Malformed("It has an Observation, which only a tool can give. Start with a Thought.")
             if not (parser.answer or parser.unlabelled or calls):
                 meant = self._menu.read(parser.steps)
                 if isinstance(meant, str):
