@@ -315,3 +315,9 @@ def test_a_refused_field_that_the_program_chose_is_not_sent_again(server):
     with pytest.raises(ModelError):
         Agent(server.model(extra={"max_tokens": 5})).run("Hi")
     assert len(server.requests) == 1
+
+
+def test_several_choices_are_refused_since_each_ones_calls_would_run(server):
+    with pytest.raises(UsageError, match='"n"'):
+        Agent(server.model(extra={"n": 2}), [add]).run("Add")
+    assert not server.requests

@@ -6,7 +6,7 @@ import re
 
 from msgspec.structs import replace
 
-from toolhand.errors import ModelError
+from toolhand.errors import ModelError, UsageError
 from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User
 from toolhand.models.request import Brief, Request
 from toolhand.models.target import Target
@@ -22,6 +22,8 @@ class Chat(Codec):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
+        if target.settings.extra.get("n") not in (None, 1):
+            raise UsageError('A run follows one reply, so extra cannot ask for several with "n". Run it again instead.')
         self._vendor = target.vendor
         self._habits = Habits(names_finish=True if target.vendor.keys else None)
 

@@ -34,7 +34,7 @@ class Fragment(Struct, gc=False):
 class _Draft:
     """A call whose fragments are still arriving."""
 
-    __slots__ = ("announced", "id", "name", "native", "pieces", "size", "tried")
+    __slots__ = ("announced", "id", "name", "native", "pieces", "size", "tried", "value")
 
     def __init__(self, id: str) -> None:
         self.id, self.name = id, ""
@@ -42,6 +42,7 @@ class _Draft:
         self.size = self.tried = 0
         self.announced = False
         self.native: Json | None = None
+        self.value: Json | None = None  # what the first `tried` characters came to
 
     def whole(self) -> Json | None:
         """The arguments, if they are one JSON object as they stand."""
@@ -51,10 +52,11 @@ class _Draft:
         # Each look costs the whole text, so those at a long one come ever more rarely.
         if not last.rstrip().endswith("}") or 4096 < self.tried < self.size < 2 * self.tried:
             return None
-        self.tried = self.size
-        with suppress(ValueError, TypeError, RecursionError):
-            return value if isinstance(value := msgspec.json.decode("".join(self.pieces)), dict) else None
-        return None
+        if self.tried != self.size:
+            self.tried, self.value = self.size, None
+            with suppress(ValueError, TypeError, RecursionError):
+                self.value = msgspec.json.decode("".join(self.pieces))  # what ends in a brace can only be an object
+        return self.value
 
     def read(self) -> list[Call]:
         pieces, name = self.pieces, encodable(self.name)

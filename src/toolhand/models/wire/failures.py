@@ -14,7 +14,7 @@ SIGNS: tuple[tuple[Kind, str], ...] = (
     (
         "quota",
         r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|exceeded_current_quota_error"
-        r"|quotaId\W+[^\"]*PerDay|credit balance is too low",
+        r"|quotaId\W{1,9}[^\"]{0,200}PerDay|credit balance is too low",
     ),
     ("auth", r"API_KEY_INVALID|invalid_api_key|authentication_error|(incorrect|invalid) api key|api key not valid"),
     (
