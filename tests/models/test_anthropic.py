@@ -273,7 +273,7 @@ def test_thinking_that_was_cut_off_before_its_signature_is_not_replayed():
 
 def test_a_block_that_is_nested_too_deeply_is_refused():
     with pytest.raises(ModelError, match="nested"):
-        read_body({"content": [{"type": "new", "data": json.loads("[" * 200 + "]" * 200)}]})
+        read_body({"content": [{"type": "new", "data": json.loads("[" * 200 + "]" * 200)}], "stop_reason": "end_turn"})
 
 
 @given(st.text(), st.lists(st.integers(0, 5000)))
@@ -374,3 +374,44 @@ def test_the_stand_in_binds_thinking_as_the_vendor_does(server):
     for change in ({"system": "New"}, {"tools": []}, {"messages": request["messages"][2:]}, without_thinking(3)):
         with pytest.raises(AssertionError, match="different conversation"):
             FORMAT.check({**request, **change})
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "effort"),
+    [("sonnet-5-6", "adaptive", "low"), ("fable-5-2", "adaptive", "low"), ("sonnet-5-5", "between_tools", None)],
+)
+def test_a_model_that_cannot_stop_thinking_thinks_as_little_as_it_can(server, name, kind, effort):
+    server.script("Hello")
+    Agent(Model(f"claude-{name}", base_url=server.url, format="anthropic", reasoning="none")).run("Hi")
+    [request] = server.requests
+    assert (request["thinking"]["type"], request.get("output_config", {}).get("effort")) == (kind, effort)
+
+
+def refusal(message):
+    return Raw({"type": "error", "error": {"type": "invalid_request_error", "message": message}}, 400)
+
+
+def test_a_refusal_that_dropping_the_thinking_did_not_cure_is_not_asked_for_again(server):
+    server.script("Hello", *[refusal(UNBOUND)] * 4)
+    chat = server.agent().conversation()
+    chat.run("Hi")
+    with pytest.raises(ModelError, match="different conversation"):
+        chat.run("Again")
+    assert len(server.requests) == 3
+
+
+def test_a_tools_image_that_the_server_refuses_does_not_end_the_conversation(server):
+    def look():
+        return PICTURE
+
+    too_large = refusal("messages.2.content.0.tool_result.content.1.image.source.base64: image exceeds 10 MB maximum")
+    server.script(call("look"), too_large, call("look"), "A cat")
+    assert server.agent([look]).run("Look").text == "A cat"
+    refused, shown = (server.requests[-1]["messages"][turn]["content"][0] for turn in (2, 4))
+    assert (kinds(refused), kinds(shown)) == (["text"], ["text", "image"])
+    assert "left out" in refused["content"][0]["text"]
+
+
+def test_a_plain_reply_with_no_stop_reason_is_not_taken_as_whole():
+    with pytest.raises(ModelError, match="before it was whole"):
+        read_body({"content": [{"type": "text", "text": "Half"}], "stop_reason": None})

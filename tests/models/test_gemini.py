@@ -351,3 +351,29 @@ def test_junk_in_any_field_gives_a_reply_or_a_model_error(junk):
             assert isinstance(reply.usage.input_tokens, int)
             assert all(isinstance(one.arguments, dict) for one in reply.calls)
         holder[key] = kept
+
+
+@pytest.mark.parametrize("name", ["gemini-3.8-flash", "gemini-4-neon", "gemini-flash-latest"])
+def test_a_model_that_cannot_stop_thinking_thinks_little(server, name):
+    server.script("Hello.")
+    Agent(model(server, name, reasoning="none")).run("Hi.")
+    assert server.requests[0]["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "LOW"
+
+
+def test_an_empty_message_in_a_history_is_not_sent_empty(server):
+    server.script("Hello.")
+    assert server.agent().conversation(messages=[User(""), Assistant("Yes?")]).run("Hi.").text == "Hello."
+
+
+@pytest.mark.parametrize(
+    ("chunks", "kind"),
+    [
+        ([chunk({"functionCall": {"name": "add", "partialArgs": [{"jsonPath": "$.a"}]}}, finish="STOP")], "protocol"),
+        ([chunk({"text": "One."}, finish="STOP"), chunk({"text": "And ha"})], "connection"),
+        ([chunk({"toolCall": {"args": json.loads("[" * 200 + "]" * 200)}}, finish="STOP")], "too_large"),
+    ],
+)
+def test_a_reply_that_only_seems_whole_is_an_error(chunks, kind):
+    with pytest.raises(ModelError) as raised:
+        read(*map(event, chunks))
+    assert raised.value.kind == kind

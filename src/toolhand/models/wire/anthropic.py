@@ -23,7 +23,9 @@ VERSION = "2023-06-01"  # 2026-10-21 changes no reply, and refuses `temperature`
 MAX_TOKENS = 20_000  # within every model's ceiling, and what the SDK expects to arrive unstreamed in ten minutes
 BUDGETS = {"low": 2_000, "medium": 8_000, "high": 16_000, "xhigh": 32_000, "max": 32_000}
 BUDGETS_ONLY = r"claude-(3|[a-z]+-4([-.][015]\b|[-@]2025))"  # models from before adaptive thinking
+ALWAYS_THINKS = r"claude-(fable|mythos|opus-5[-.][56]\b|sonnet-5[-.]6\b)"
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+IMAGES_REFUSED = "[Images left out: the server refused one in this conversation as too large or unreadable.]"
 UNIONS = ("allOf", "anyOf", "oneOf")
 VOID_THINKING = r"bound to a different conversation|Invalid `\w+` in `\w*thinking` block|thinking` blocks .* modified"
 
@@ -78,20 +80,26 @@ class Anthropic(Codec):
         return items
 
     def mend(self, error: ModelError, request: Request) -> bool:
-        """Give up the thinking so far. What the model thinks from here on is bound to the history without it."""
-        if error.kind != "request" or not re.search(VOID_THINKING, str(error)):
+        """Give up the thinking so far, and the tools' images if one is refused. What comes later is sent as usual."""
+        void, blind = request.memo.get(self.origin, (0, 0))
+        messages, words = request.messages, str(error) if error.kind == "request" else ""
+        if "image.source" in words and any(isinstance(m, ToolResult) and m.images for m in messages[blind:]):
+            blind = len(messages)
+        elif void == len(messages) or not re.search(VOID_THINKING, words):
             return False
-        request.memo[self.origin] = len(request.messages)
+        request.memo[self.origin] = len(messages), blind
         return True
 
     def encode(self, request: Request) -> bytes:
-        void, no_tools = request.memo.get(self.origin, 0), not request.brief.tools
+        (void, blind), no_tools = request.memo.get(self.origin, (0, 0)), not request.brief.tools
         if not (void or no_tools):
             return super().encode(request)
-        shown, memo = request.memo.setdefault((self.origin, void, no_tools), ([], {}))
+        shown, memo = request.memo.setdefault((self.origin, void, blind, no_tools), ([], {}))
         for message in request.messages[len(shown) :]:
             if len(shown) < void and isinstance(message, Assistant):
                 message = replace(message, native=None)
+            elif len(shown) < blind and isinstance(message, ToolResult) and message.images:
+                message = replace(message, content=f"{message.content}\n{IMAGES_REFUSED}", images=())
             shown.append(_in_words(message) if no_tools else message)
         return super().encode(replace(request, messages=shown, memo=memo))
 
@@ -100,7 +108,10 @@ class Anthropic(Codec):
         if not (effort := "low" if settings.reasoning == "minimal" else settings.reasoning):
             return {}
         if effort == "none":
-            return {"thinking": {"type": "disabled"}}
+            if not re.search(ALWAYS_THINKS, self.target.model):
+                off = "between_tools" if re.search(r"sonnet-5[-.]5\b", self.target.model) else "disabled"
+                return {"thinking": {"type": off}}
+            effort = "low"
         if effort not in BUDGETS or not re.search(BUDGETS_ONLY, self.target.model):
             return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": effort}}
         limit = settings.max_tokens or MAX_TOKENS + BUDGETS[effort]

@@ -153,9 +153,9 @@ class AnthropicReader(Reader):
         return parts
 
     def reply(self, requests: int) -> Assistant:
-        if not self.done:
+        if not (self.done and self._reason):
             raise ended_early()
-        reason, blocks, usage = self._reason or "end_turn", self._blocks, self._usage
+        reason, blocks, usage = self._reason, self._blocks, self._usage
         finish = FINISHES.get(reason, "invalid")
         text = "".join([block.fields["text"] for block in blocks if block.type == "text"])
         plain = all(block.type in ("text", "tool_use") for block in blocks)  # then the neutral form loses nothing
@@ -188,8 +188,6 @@ class AnthropicReader(Reader):
         elif event.type == "message_delta":
             self._totals(event.delta or _Delta(), event.usage)
         elif event.type == "message_stop":
-            if self._reason is None:
-                raise ended_early()
             for index in list(self._open):
                 self._stop(index, parts)
             self.done = True

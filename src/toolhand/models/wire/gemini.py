@@ -36,7 +36,7 @@ class Gemini(Codec):
         config = {
             "maxOutputTokens": settings.max_tokens,
             "temperature": settings.temperature,
-            "thinkingConfig": _thinking(settings.reasoning) if settings.reasoning else None,
+            "thinkingConfig": _thinking(settings.reasoning, self.target.model) if settings.reasoning else None,
         }
         declarations = [
             {"name": spec.name, "description": spec.description, "parametersJsonSchema": cleaned(spec.parameters)}
@@ -58,8 +58,8 @@ class Gemini(Codec):
                     results.append(message)
                     continue
                 if isinstance(message, User):
-                    text = [{"text": message.content}] if message.content or not message.images else []
-                    items.append(_turn("user", [*text, *map(_inline, message.images)]))
+                    text = [{"text": message.content}] if message.content else []
+                    items.append(_turn("user", [*text, *map(_inline, message.images)] or [{"text": "(empty)"}]))
                 elif isinstance(message, Assistant) and (parts := self._reply(message)):
                     if message.calls and not isinstance(previous, User | ToolResult):
                         items.append(_turn("user", [{"text": "Go on."}]))  # calls may only follow a user's turn
@@ -118,8 +118,10 @@ class Gemini(Codec):
         return [_turn("user", turn) for turn in (parts, beside) if turn]
 
 
-def _thinking(reasoning: str) -> Json:
+def _thinking(reasoning: str, model: str) -> Json:
     """A level or, as models before Gemini 3 need, a budget of tokens."""
+    if reasoning.lower() == "none" and re.search(r"\bgemini-([3-9]|.*latest)", model):
+        reasoning = "low"  # these refuse a budget of 0, and most of them the level "minimal"
     if reasoning.lower() in ("none", "0"):
         return {"thinkingBudget": 0}
     if re.fullmatch(r"-1|[0-9]{1,9}", reasoning):

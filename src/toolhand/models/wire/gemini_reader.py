@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from toolhand.errors import ModelError
 from toolhand.events import Thought
@@ -19,6 +20,7 @@ from toolhand.models.request import Part
 from toolhand.models.wire.codec import Reader, ended_early, loads
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
+from toolhand.tools.literals import TooDeep, check_depth
 from toolhand.tools.results import encodable
 
 PROBLEMS = {
@@ -39,9 +41,10 @@ class _Function(Struct, gc=False, rename="camel"):
     args: Any = None
     id: str | None = None
     will_continue: bool | None = None
+    partial_args: Any = None
 
 
-class _Part(Struct, gc=False, rename="camel", omit_defaults=True):
+class _Part(Struct, gc=False, rename="camel"):
     text: str | None = None
     thought: bool | None = None
     thought_signature: str | None = None
@@ -53,6 +56,9 @@ class _Part(Struct, gc=False, rename="camel", omit_defaults=True):
     tool_response: Json | None = None
     inline_data: Json | None = None
     file_data: Json | None = None
+
+
+_PART_KEYS = _Part.__struct_encode_fields__
 
 
 class _Content(Struct, gc=False):
@@ -157,6 +163,8 @@ class GeminiReader(Reader):
             if candidate.index:
                 continue
             for part in (candidate.content and candidate.content.parts) or ():
+                if self._reason == "STOP" and (part.text or part.function_call):
+                    self._reason = ""  # a reply that goes on must end again
                 self._part(part, parts)
             reason = candidate.finish_reason
             if reason and reason != "FINISH_REASON_UNSPECIFIED" and self._reason in ("", "STOP"):  # bad news stands
@@ -178,7 +186,11 @@ class GeminiReader(Reader):
         if part.function_call:
             parts += self._call(part.function_call, part.thought_signature)
         elif part.thought_signature or text is None:  # a signed part is never joined to another
-            echo = msgspec.to_builtins(part)
+            echo = {key: value for key, value in zip(_PART_KEYS, astuple(part), strict=True) if value is not None}
+            try:
+                check_depth(echo)
+            except TooDeep as error:
+                raise ModelError(f"A part of the reply cannot be read: {error}.", kind="too_large") from None
             if echo.keys() - {"thought"}:
                 if echo.keys() <= {"text", "thought", "thoughtSignature"}:
                     echo["text"] = encodable(text or "")
@@ -186,7 +198,7 @@ class GeminiReader(Reader):
                 self._echo.append(echo)
 
     def _call(self, function: _Function, signature: str | None) -> list[Call]:
-        if function.will_continue:
+        if function.will_continue or function.partial_args:
             raise ModelError("The server sent a call in pieces. Turn off streamed arguments.", kind="protocol")
         self._close()
         id = encodable(function.id or "")
