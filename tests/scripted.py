@@ -21,7 +21,7 @@ class Say:
 
 @dataclass
 class Raw:
-    """A response as it is given. `body` is bytes, text, JSON values, or an iterator of chunks of bytes."""
+    """A response as it is given. `body` is bytes, text, JSON values, or an iterator of chunks; None is no reply."""
 
     body: object
     status: int = 200
@@ -174,6 +174,9 @@ class Handler(BaseHTTPRequestHandler):
         self.server.headers.append(self.headers)
         self.server.paths.append(self.path)
         raw = self.server.respond(self.path, request)
+        if raw.body is None:
+            self.close_connection = True
+            return
         try:
             self._send_chunks(raw) if hasattr(raw.body, "__next__") else self._send_whole(raw)
         except ConnectionError:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolhand.errors import UsageError
+from toolhand.errors import ModelError, UsageError
 from toolhand.messages import Assistant, Call, Image, Message, System, ToolResult, User
 from toolhand.protocols.calls import read_calls
 from toolhand.tools.results import encodable
@@ -93,12 +93,12 @@ def _from_dict(given: Any, index: int) -> Message:
             return ToolResult(data["tool_call_id"], "", text, images=images)
         if role == "assistant":
             written = [(c.get("id") or "", c["function"]) for c in data.get("tool_calls") or ()]
-            calls = (read_calls(id, f["name"], f.get("arguments") or "")[0] for id, f in written)
+            calls = (read_calls(id, f["name"], f.get("arguments") or "")[0] for id, f in written)  # one result each
             return Assistant(text, tuple(calls))
         problem = f"its role {role!r} is not system, developer, user, assistant or tool"
     except KeyError as error:
         problem = f"it lacks {error}"
-    except (TypeError, AttributeError, ValueError) as error:
+    except (TypeError, AttributeError, ValueError, ModelError) as error:
         problem = str(error)
     raise UsageError(f"messages[{index}] is not a Chat Completions message: {problem}.")
 

@@ -168,3 +168,10 @@ def test_an_error_can_be_printed_and_shows_no_secret_of_the_address(server):
     with pytest.raises(ModelError) as caught:
         Agent(Model("m", base_url=url)).run("Hi")
     assert b"key=*** for ***" in str(caught.value).encode()
+
+
+def test_a_kept_connection_that_the_server_closed_costs_no_retry(server, go):
+    server.script(call("len", obj="abc"), Raw(None), "Three", Raw(None))
+    assert go(Agent(server.model(retries=0), [len]), "Count").usage.requests == 2
+    with pytest.raises(ModelError, match="broke"):
+        go(Agent(server.model(retries=0)), "Hi")

@@ -13,7 +13,7 @@ from toolhand.effects import Flow, Sleep
 from toolhand.errors import ModelError, UsageError
 from toolhand.events import Waiting
 from toolhand.messages import Assistant, Usage
-from toolhand.models.http import Post, Response, Route
+from toolhand.models.http import Dropped, Post, Response, Route
 from toolhand.models.request import Hear, Part, Request, Restart
 from toolhand.models.retries import Pacer, delay
 from toolhand.models.target import Target
@@ -32,6 +32,7 @@ class Remote:
     def __init__(self, target: Target, key: str | None, login: str | None) -> None:
         self._target, settings = target, target.settings
         self._codec: Codec = import_module(f"toolhand.models.wire.{CODECS[target.format]}").CODEC(target)
+        self._answered = False
         self._pacer = Pacer(settings.requests_per_minute) if settings.requests_per_minute else None
         headers = {"content-type": "application/json", "user-agent": "toolhand", "accept-encoding": "identity"}
         basic = binascii.b2a_base64(login.encode(), newline=False).decode() if login else None
@@ -77,7 +78,13 @@ class Remote:
     def _send(self, request: Request) -> Flow[Response]:
         route, body = self._routes[request.stream], self._codec.encode(request)
         for _ in range(MAX_REDIRECTS + 1):
-            response: Response = yield Post(route, body)
+            try:
+                response: Response = yield Post(route, body)
+            except Dropped:
+                if not self._answered:
+                    raise
+                response = yield Post(route, body)  # a server may close a kept connection just as it is used again
+            self._answered = True
             if not 300 <= response.status < 400:
                 return response
             response.close()

@@ -21,6 +21,10 @@ CONNECT_TIMEOUT = 10.0
 LINGER = 0.25  # how long a server may take to end a body whose last event has come
 
 
+class Dropped(ModelError):
+    """A connection that was open has broken."""
+
+
 class Route:
     """Where requests go, and how. `timeout` bounds each silence."""
 
@@ -63,6 +67,7 @@ class Route:
             problem = f"{site} sent nothing for {self.timeout:g} s. If the model needs longer, raise timeout."
         else:
             problem = f"The connection to {site} broke before the reply was whole ({why})."
+            return Dropped(problem, kind="connection")
         return ModelError(problem, kind="timeout" if timed_out else "connection")
 
 
