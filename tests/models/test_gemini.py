@@ -377,3 +377,12 @@ def test_a_reply_that_only_seems_whole_is_an_error(chunks, kind):
     with pytest.raises(ModelError) as raised:
         read(*map(event, chunks))
     assert raised.value.kind == kind
+
+
+def test_an_image_of_a_type_that_gemini_refuses_is_told_in_words(server):
+    def draw():
+        return Image(b"<svg/>", "image/svg+xml")
+
+    server.script(call("draw"), "Done.")
+    server.agent([draw]).run("Draw.")
+    assert "image/svg+xml" in turns(server, "user")[-1][-1]["text"]

@@ -8,12 +8,13 @@ from itertools import groupby
 from urllib.parse import quote
 
 from toolhand.messages import Assistant, Image, Json, Message, ToolResult, User
-from toolhand.models.request import Brief
+from toolhand.models.request import Brief, Spec
 from toolhand.models.wire.codec import Codec
 from toolhand.models.wire.gemini_reader import GeminiReader
 from toolhand.models.wire.gemini_schema import cleaned
 
 SKIP_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="  # base64 of skip_thought_signature_validator
+UNREADABLE = r"image/(?!(png|jpeg|webp|gif|heic|heif|avif|bmp|tiff)$)"
 RESULT_MEDIA = ("image/png", "image/jpeg", "image/webp", "application/pdf")
 
 
@@ -31,6 +32,14 @@ class Gemini(Codec):
     def headers(self, key: str | None) -> dict[str, str]:
         return {"x-goog-api-key": key} if key else {}
 
+    @staticmethod
+    def declare(tools: tuple[Spec, ...]) -> list[Json]:
+        declarations = [
+            {"name": spec.name, "description": spec.description, "parametersJsonSchema": cleaned(spec.parameters)}
+            for spec in tools
+        ]
+        return [{"functionDeclarations": declarations}] if tools else []
+
     def fields(self, brief: Brief, stream: bool) -> Json:
         settings = self.target.settings
         config = {
@@ -38,13 +47,9 @@ class Gemini(Codec):
             "temperature": settings.temperature,
             "thinkingConfig": _thinking(settings.reasoning, self.target.model) if settings.reasoning else None,
         }
-        declarations = [
-            {"name": spec.name, "description": spec.description, "parametersJsonSchema": cleaned(spec.parameters)}
-            for spec in brief.tools
-        ]
         fields = {
             "systemInstruction": brief.system and _turn("user", [{"text": brief.system}]),
-            "tools": declarations and [{"functionDeclarations": declarations}],
+            "tools": self.declare(brief.tools),
             "generationConfig": {key: value for key, value in config.items() if value is not None},
         }
         return {key: value for key, value in fields.items() if value}
@@ -138,6 +143,8 @@ def _id(given: Json) -> Json:
 
 
 def _inline(image: Image) -> Json:
+    if re.match(UNREADABLE, image.media_type):
+        return {"text": f"[An image of type {image.media_type}, which this model cannot be shown.]"}
     data = binascii.b2a_base64(image.data, newline=False).decode()
     return {"inlineData": {"mimeType": image.media_type, "data": data}}
 
