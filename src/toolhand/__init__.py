@@ -8,7 +8,9 @@ from toolhand.messages import Image, Usage
 from toolhand.models.model import Model
 from toolhand.result import Result, Source
 from toolhand.tools.function import Function
+from toolhand.tools.job import current_call
 from toolhand.tools.marks import action, observation
+from toolhand.tools.tool import Tool
 
 __all__ = [
     "Agent",
@@ -24,12 +26,14 @@ __all__ = [
     "Result",
     "Source",
     "Stream",
+    "Tool",
     "ToolhandError",
     "Usage",
     "UsageError",
     "aask",
     "action",
     "ask",
+    "current_call",
     "events",
     "observation",
 ]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack, get_args
 
-from toolhand.drivers import late
+from toolhand.drivers import aio, late, sync
 from toolhand.drivers.audience import Audience, Listener
 from toolhand.drivers.plan import Plan
 from toolhand.drivers.run import Run
 from toolhand.drivers.streams import AsyncStream, Stream, acomplete, complete
+from toolhand.effects import Flow
 from toolhand.engine.decide import Rules
 from toolhand.engine.journal import History
 from toolhand.errors import Conflict, UsageError
@@ -23,9 +24,13 @@ from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
 from toolhand.result import Result
 from toolhand.stores.memory import Journal, MemoryStore
-from toolhand.tools.toolset import Toolset
+from toolhand.tools.function import Function
+from toolhand.tools.toolset import Provider, Toolset
 
-F = TypeVar("F", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+F = TypeVar("F")
 
 
 class RunOptions(TypedDict, total=False):
@@ -33,6 +38,7 @@ class RunOptions(TypedDict, total=False):
 
     max_calls: int | None
     max_attempts: int | None
+    data: Any
 
 
 class _Runner:
@@ -58,7 +64,7 @@ class _Runner:
         raise NotImplementedError
 
 
-class Agent(_Runner):
+class Agent(_Runner, Provider):
     """A model and its tools. Each run starts afresh, so threads and tasks can share one agent."""
 
     def __init__(
@@ -80,7 +86,9 @@ class Agent(_Runner):
             raise UsageError("on_event must be a function that takes one event.")
         if protocol != "auto" and protocol not in get_args(Protocol):
             raise UsageError(f"protocol is one of {', '.join(get_args(Protocol))}, not {protocol!r}.")
-        toolset = Toolset(tools if isinstance(tools, Iterable) and not callable(tools) else [tools])
+        toolset = Toolset(
+            [tools] if callable(tools) or isinstance(tools, Provider) or not isinstance(tools, Iterable) else tools
+        )
         model = model if isinstance(model, Model) else Model(default_model() if model is None else model)
         self._plan = Plan(model, protocol, toolset, system_prompt, None if output_type is None else Output(output_type))
         self.max_calls = _limit("max_calls", max_calls, 0)
@@ -91,7 +99,7 @@ class Agent(_Runner):
 
             self._listeners += (Printer(),)
         self._store = MemoryStore()
-        self._lock = threading.Lock()
+        self._lock, self._closing = threading.Lock(), threading.Lock()
 
     @property
     def model(self) -> Model:
@@ -109,6 +117,44 @@ class Agent(_Runner):
         """A chat that remembers. An `id` that was used before gives that conversation again."""
         return Conversation(self, id, messages)
 
+    def as_tool(self, name: str, description: str) -> Function:
+        """This agent as another's tool. Each call is a run of its own, and an action unless you mark it otherwise."""
+        from toolhand.drivers.nested import as_function
+
+        function = as_function(self._prepare, self._plan.output is not None, name, description)
+        function.owner = self
+        return function
+
+    def close(self) -> None:
+        """Close the agent's tools. If one raises, the others are still closed."""
+        sync.perform(self._toolhand_close(None))
+
+    async def aclose(self) -> None:
+        """`close` for async code."""
+        await aio.perform(self._toolhand_close(aio.loop()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _toolhand_functions(self) -> list[Function]:
+        raise UsageError("A model must be told what an agent is for. Pass agent.as_tool(name, description).")
+
+    def _toolhand_close(self, loop: AbstractEventLoop | None) -> Flow[None]:
+        if self._closing.acquire(blocking=False):  # an agent may be among its own tools
+            try:
+                yield from self._plan.tools.close(loop)
+            finally:
+                self._closing.release()
+
     def _prepare(
         self,
         prompt: Prompt,
@@ -116,17 +162,20 @@ class Agent(_Runner):
         *,
         max_calls: int | None = None,
         max_attempts: int | None = None,
+        data: Any = None,
         **unknown: object,
     ) -> Run:
         if unknown:
             raise UsageError(f"A run has no option {min(unknown)!r}. It takes {', '.join(RunOptions.__annotations__)}.")
         plan = self._plan
+        for gate in plan.tools.gates:
+            gate.check_open()
         rules = Rules(
             plan.paces,
             self.max_calls if max_calls is None else _limit("max_calls", max_calls, 0),
             self.max_attempts if max_attempts is None else _limit("max_attempts", max_attempts, 1),
         )
-        return Run(plan, rules, journal or Journal(), read_prompt(prompt), Audience(self._listeners))
+        return Run(plan, rules, journal or Journal(), read_prompt(prompt), Audience(self._listeners), data)
 
     def __repr__(self) -> str:
         return f"Agent({self.model!r}, tools={list(self._plan.tools.functions)})"

@@ -30,6 +30,10 @@ class Effect(Protocol):
 Flow = Generator[Effect | list[Any], Any, T]
 
 
+def keeping(flow: Flow[T], values: list[T]) -> Flow[None]:
+    values.append((yield from flow))
+
+
 class Sleep:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds

@@ -223,7 +223,8 @@ def test_a_well_formed_stream_is_read_unchanged_at_any_split(text, arguments, si
     parts, reply = read(*[data[at : at + split] for at in range(0, len(data), split)])
     assert "".join(part for part in parts if isinstance(part, str)) == reply.content == text
     assert [one.arguments for one in reply.calls] == arguments
-    assert [part.arguments for part in parts if isinstance(part, Call)] == list(filter(None, arguments))
+    told = [part.arguments for part in parts if isinstance(part, Call)]
+    assert told + [{}] * (len(arguments) - len(told)) == arguments
 
 
 FIELDS = ["content", "refusal", "reasoning", "reasoning_details", "extra_content", "function_call", "tool_calls"]

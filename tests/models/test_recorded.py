@@ -1,13 +1,12 @@
 """Real vendors' replies, when the outside collection lies beside the checkout."""
 
 import json
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from toolhand import ModelError
-from toolhand.models.remote import CODECS
+from toolhand.models.wire import codec_for
 from toolhand.models.wire.failures import failure
 from toolhand.models.wire.sse import EventStream
 
@@ -21,7 +20,7 @@ pytestmark = pytest.mark.skipif(not CASES, reason="needs ../shared/recorded")
 def decode(case, pieces):
     if case["status"] >= 400:
         raise failure(case["status"], b"".join(pieces))
-    reader = import_module(f"toolhand.models.wire.{CODECS[case['format']]}").CODEC.READER("here", 0)
+    reader = codec_for(case["format"]).READER("here", 0)
     events = EventStream()
     if case["stream"]:
         parts = [part for piece in [*pieces, b""] if (data := events.feed(piece)) for part in reader.events(data)]

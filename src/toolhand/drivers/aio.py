@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from toolhand.effects import Brake, Flow
+from toolhand.effects import Brake, Flow, T, keeping
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 
 async def drive(flow: Flow[None], brake: Brake) -> AsyncGenerator[Any, None]:
@@ -40,3 +43,17 @@ async def drive(flow: Flow[None], brake: Brake) -> AsyncGenerator[Any, None]:
                 brake.waiter = None
     finally:
         flow.close()
+
+
+async def perform(flow: Flow[T]) -> T:
+    """The value of a flow that has no reader."""
+    values: list[T] = []
+    async for _ in drive(keeping(flow, values), Brake()):
+        pass
+    return values[0]
+
+
+def loop() -> AbstractEventLoop:
+    from asyncio import get_running_loop
+
+    return get_running_loop()

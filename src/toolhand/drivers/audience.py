@@ -17,6 +17,27 @@ class Audience:
     def __init__(self, listeners: tuple[Listener, ...]) -> None:
         self.listeners = listeners
         self.reader: Literal["text", "events"] | None = None
+        self._backlog: list[Event] = []
+        self._error: Exception | None = None
+
+    def interject(self, event: Event) -> None:
+        """Tell the listeners from inside a tool that holds the run's thread. A reader must wait for `catch_up`."""
+        try:
+            for listener in self.listeners if self._error is None else ():
+                if isinstance(answer := listener(event), Awaitable):
+                    Await(answer).block()
+        except Exception as error:  # the tool is not at fault, and must not be broken off
+            self._error = error
+        if self.reader == "events":
+            self._backlog.append(event)
+
+    def catch_up(self) -> Flow[None]:
+        if error := self._error:
+            self._error = None
+            raise error
+        if backlog := self._backlog:
+            self._backlog = []
+            yield backlog
 
     def tell(self, news: list[Any]) -> Flow[None]:
         if self.listeners or self.reader == "events":

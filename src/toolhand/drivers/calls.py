@@ -2,70 +2,123 @@
 
 from __future__ import annotations
 
+import threading
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from toolhand.drivers import late
 from toolhand.drivers.audience import Audience
-from toolhand.drivers.job import CUT_OFF, Job
+from toolhand.drivers.early import Early
+from toolhand.drivers.job import CallJob
 from toolhand.effects import Flow, Mailbox
 from toolhand.engine.decide import Start
-from toolhand.engine.journal import Started
-from toolhand.errors import ArgumentError
+from toolhand.engine.journal import Spent, Started
+from toolhand.errors import ArgumentError, Conflict
 from toolhand.events import CallFinished, CallStarted, Event
 from toolhand.messages import Call, ToolResult
 from toolhand.result import Source
 from toolhand.stores.memory import Journal
+from toolhand.tools.gate import GRACE
 from toolhand.tools.results import describe, shorten
 from toolhand.tools.toolset import Toolset
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-CLEANUP = 5.0  # seconds that a cancelled coroutine gets to finish
-
 
 class Calls:
-    def __init__(self, tools: Toolset, journal: Journal, audience: Audience) -> None:
-        self._tools, self._journal, self._audience = tools, journal, audience
-        self._mailbox: Mailbox[Job] = Mailbox()
-        self._running: dict[str, Job] = {}
+    def __init__(self, tools: Toolset, journal: Journal, audience: Audience, data: Any) -> None:
+        self._tools, self._journal, self._audience, self._data = tools, journal, audience, data
+        self._mailbox: Mailbox[CallJob | Event] = Mailbox()
+        self._running: dict[str, CallJob] = {}
         self._sources: dict[str, Source | None] = {}  # in call order, whatever the order of ending
+        self._early: Early | None = None
+        self._first = 0  # how many calls the conversation had before this turn
+        self._places: dict[str, int] = {}
         self.loop: AbstractEventLoop | None = None  # set under the async API
 
+    def listen(self, max_calls: int, streamed: bool) -> Early | None:
+        """Get ready for a reply. Gives what takes its calls as they stream, if any could start so."""
+        state = self._journal.state
+        self._drop_early()
+        self._first = len(state.call_ids)
+        if streamed and not self._journal.late:  # an action that was cut off may still be at work
+            self._early = Early(self._tools, max_calls - len(state.ran), self._job)
+        return self._early
+
     def expect(self, calls: tuple[Call, ...]) -> None:
-        for call in calls:
-            self._sources[call.id] = None
+        self._places = {}
+        for place, call in enumerate(calls):
+            self._sources[call.id], self._places[call.id] = None, place
 
     @property
     def sources(self) -> list[Source]:
         return [source for source in self._sources.values() if source]
 
     def start(self, step: Start) -> Flow[None]:
+        if step.pace == "action":
+            self._drop_early()
         for call in step.calls:
-            function = self._tools.functions[call.name]
+            if self._early and (job := self._early.adopt(call, self._places[call.id])):
+                self._note(job)
+                self._mailbox.put(job)  # it may have ended already, unheard
+                yield from self._audience.tell([CallStarted(call.id, job.function.name, call.arguments)])
+                continue
             try:
-                job = Job(call, function, self._mailbox, self.loop)
+                job = self._job(call, self._places[call.id])
             except Exception as error:  # the validators of a user's types may raise anything
                 why = shorten(str(error)) if isinstance(error, ArgumentError) else describe(error)
                 yield from self.settle(ToolResult(call.id, call.name, f"Not run. {why}", "rejected"))
                 continue
-            if self._journal.late and (reason := (yield from late.obstacle(self._journal, job))):
+            if reason := (yield from self._clear_way(job)):
                 yield from self.settle(ToolResult(call.id, call.name, f"Not run. {reason}", "blocked"))
-                continue
-            # The reader may leave at this event, so it comes before the journal says "started".
-            yield from self._audience.tell([CallStarted(call.id, function.name, call.arguments)])
-            self._running[call.id] = job
-            self._journal.append(Started(call.id, step.pace))
-            job.start(inline=self.loop is None and (step.alone or step.pace != "overlap"))
+            elif self.loop is None and (step.alone or step.pace != "overlap"):
+                job.inline_on = threading.get_ident()
+                job.start(inline=True)
+                job.inline_on = 0
+                if not isinstance(job.error, KeyboardInterrupt | SystemExit):
+                    yield from self._audience.catch_up()
+            else:
+                job.start(inline=False)
+
+    def _clear_way(self, job: CallJob) -> Flow[str | None]:
+        """Do all that comes before a job's start, or say why it must not run."""
+        if self._journal.late and (reason := (yield from late.obstacle(self._journal, job))):
+            return reason
+        # The reader may leave at this event, so it comes before the journal says "started".
+        yield from self._audience.tell([CallStarted(job.call.id, job.function.name, job.call.arguments)])
+        try:
+            if job.gate:
+                yield from job.enter()
+            self._note(job)
+        except BaseException as error:
+            job.leave()
+            if not isinstance(error, Conflict):
+                raise
+            return str(error)
+        return None
 
     def wait(self) -> Flow[None]:
-        jobs: list[Job] = yield self._mailbox
-        jobs = [job for job in jobs if job.call.id in self._running]
-        for job in jobs:
-            if job.outcome and isinstance(error := job.outcome[1].exception, KeyboardInterrupt | SystemExit):
-                raise error
-        yield from self._audience.tell([self._close(job) for job in jobs])
+        deadlines = [job.deadline for job in self._running.values() if job.deadline]
+        self._mailbox.timeout = max(0.0, min(deadlines) - perf_counter()) if deadlines else None
+        news: list[CallJob | Event] = yield self._mailbox
+        for item in news:
+            if isinstance(item, CallJob) and isinstance(item.error, KeyboardInterrupt | SystemExit):
+                raise item.error
+        events: list[Event] = []
+        for item in news:
+            if isinstance(item, Event):
+                events.append(item)
+            elif item.ended and self._running.get(item.call.id) is item:
+                events.append(self._close(item))
+        yield from self._audience.tell(events)
+        for job in [job for job in self._running.values() if not job.ended and 0 < job.deadline <= perf_counter()]:
+            job.timed_out = True
+            if job.cancel():
+                yield from job.until_ended(perf_counter() + GRACE)
+            yield from self._audience.tell([self._close(job)])
 
     def settle(self, result: ToolResult) -> Flow[None]:
         """Close a call that never ran."""
@@ -73,12 +126,13 @@ class Calls:
 
     def cancel(self) -> Flow[None]:
         """Cancel the coroutines that are running, and let them clean up. Threads cannot be stopped."""
-        until = perf_counter() + CLEANUP
+        until = perf_counter() + GRACE
         for job in [job for job in self._running.values() if job.cancel()]:
             yield from job.until_ended(until)
 
     def abandon(self, reason: str) -> list[Event]:
         """Close every call that the journal has open, with no wait."""
+        self._drop_early()
         turn = self._journal.state.turn
         if turn is None:
             return []
@@ -87,17 +141,36 @@ class Calls:
             events.append(self._never_ran(ToolResult(call.id, call.name, f"Not run: {reason}", "skipped")))
         return events
 
-    def _close(self, job: Job) -> CallFinished:
-        outcome, seconds = job.outcome, job.seconds
+    def _job(self, call: Call, place: int) -> CallJob:
+        key = f"{self._journal.nonce}-{self._first + place + 1}"  # a call's id is not final while its reply streams
+        return CallJob(
+            call, self._tools.functions[call.name], self._mailbox, self.loop, self._audience, key, self._data
+        )
+
+    def _note(self, job: CallJob) -> None:
+        self._running[job.call.id] = job
+        self._journal.append(Started(job.call.id, job.function.pace))
+
+    def _drop_early(self) -> None:
+        if self._early:
+            self._early.drop()
+            self._early = None
+
+    def _close(self, job: CallJob) -> CallFinished:
+        id, outcome, seconds = job.call.id, job.outcome, job.seconds
         if outcome is None:
             job.cancel()
-            outcome, seconds = job.report("cut_off", CUT_OFF), perf_counter() - job.began
-            self._journal.late.append(job)
-        result, source = outcome
-        self._sources[result.call_id] = source
-        self._journal.append(result)
-        del self._running[result.call_id]
-        return CallFinished(result.call_id, source, seconds)
+            outcome, seconds = job.cut_off(), perf_counter() - job.began
+            if job.began:
+                self._journal.late.append(job)
+            else:  # an interrupt struck just before its start
+                job.leave()
+        result, self._sources[id] = outcome
+        if job.usage:
+            self._journal.append(Spent(job.usage))
+        self._journal.append(result if result.call_id == id else replace(result, call_id=id))
+        del self._running[id]
+        return CallFinished(id, outcome[1], seconds)
 
     def _never_ran(self, result: ToolResult) -> CallFinished:
         turn = self._journal.state.turn

@@ -1,94 +1,77 @@
-"""One tool call on its way: where it runs, and how it ended."""
+"""A call that a model made: its ending in words, and its news for the run."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from contextvars import copy_context
-from time import perf_counter
+import threading
 from typing import TYPE_CHECKING, Any
 
-from toolhand.effects import Flow, Mailbox
-from toolhand.messages import Call, Image, Status, ToolResult
+from toolhand.drivers.audience import Audience
+from toolhand.effects import Mailbox
+from toolhand.events import CallProgress, Event
+from toolhand.messages import Call, Image, Status, ToolResult, Usage
 from toolhand.result import Source
 from toolhand.tools.function import Function
+from toolhand.tools.job import Job
 from toolhand.tools.results import describe, render
-from toolhand.tools.threads import POOL, background_loop, spawn
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+_UNSURE = "It may have taken effect in part or in full: check before repeating it."
 
-class Job:
-    """Raises `ArgumentError` if the call does not fit. Once started, it puts itself in `mailbox` when it ends."""
 
-    def __init__(self, call: Call, function: Function, mailbox: Mailbox[Any], loop: AbstractEventLoop | None) -> None:
-        self.call, self.function = call, function
-        self._thunk = function.bind(call.arguments)
-        self._mailbox, self._loop = mailbox, loop
-        self._cancel: Callable[[], None] | None = None
-        self.began = self.seconds = self.given_up = 0.0
-        self.outcome: tuple[ToolResult, Source] | None = None
+class CallJob(Job):
+    """Its events go to the run's mailbox. While the run's own thread is inside it, listeners hear them at once."""
 
-    def start(self, *, inline: bool) -> None:
-        """With `inline`, a plain function runs on this thread, and has ended when this returns."""
-        self.began = perf_counter()
-        context = copy_context()
-        if inline or self.function.is_async:
-            context.run(self._work)
-        else:
-            POOL.submit(lambda: context.run(self._work))
+    outcome: tuple[ToolResult, Source] | None = None
+    usage: Usage | None = None  # of the agents that ran inside it
+    timed_out = False
+    inline_on = 0  # the run's thread, while that runs the function
 
-    def cancel(self) -> bool:
-        """Give up on the call. True if that stops it, as it does a coroutine and not a thread."""
-        if not self.given_up:
-            self.given_up = perf_counter()
-            if self._cancel:
-                self._cancel()
-        return self._cancel is not None
-
-    def until_ended(self, deadline: float) -> Flow[None]:
-        """Wait for the call's end, but not past `deadline`. Its news no longer goes to the run that started it."""
-        self._mailbox = Mailbox(max(0.0, deadline - perf_counter()))
-        if self.outcome is None and perf_counter() < deadline:
-            yield self._mailbox
-
-    def _work(self) -> None:
-        try:
-            value = self._thunk()
-        except BaseException as error:
-            self._end(None, error)
-            return
-        if type(value) is not str and isinstance(value, Awaitable):
-            self._cancel = spawn(value, self._loop or background_loop(), self._end)
-        else:
-            self._end(value, None)
-
-    def _end(self, value: Any, error: BaseException | None) -> None:
-        self.seconds = perf_counter() - self.began
-        if error is None:
-            text, images = render(value)
-            self.outcome = self.report("ok", text, value, images)
-        elif isinstance(error, KeyboardInterrupt | SystemExit) or (self.given_up and not isinstance(error, Exception)):
-            self.outcome = self.report("cut_off", CUT_OFF, error=error)
-        else:
-            self.outcome = self.report("failed", f"The tool raised {describe(error)}", error=error)
-        self._mailbox.put(self)
-
-    def report(
+    def __init__(
         self,
-        status: Status,
-        text: str,
-        value: Any = None,
-        images: tuple[Image, ...] = (),
-        error: BaseException | None = None,
+        call: Call,
+        function: Function,
+        mailbox: Mailbox[Any],
+        loop: AbstractEventLoop | None,
+        audience: Audience,
+        key: str,
+        data: Any,
+    ) -> None:
+        super().__init__(function, call.arguments, mailbox, loop)
+        self.call, self._audience, self._key, self.data = call, audience, key, data
+
+    def report(self, text: str) -> None:
+        self.emit(CallProgress(self.call.id, self.function.name, text))
+
+    def emit(self, event: Event) -> None:
+        if self.ended or self.given_up:
+            return
+        if self.inline_on == threading.get_ident():
+            self._audience.interject(event)
+        elif self._audience.listeners or self._audience.reader == "events":
+            self.mailbox.put(event)
+
+    def _conclude(self) -> None:
+        error = self.error
+        if error is None:
+            text, images = render(self.value)
+            self.outcome = self._ending("ok", text, self.value, images)
+        elif isinstance(error, KeyboardInterrupt | SystemExit) or (self.given_up and not isinstance(error, Exception)):
+            self.outcome = self.cut_off()
+        else:
+            self.outcome = self._ending("failed", f"The tool raised {describe(error)}")
+
+    def cut_off(self) -> tuple[ToolResult, Source]:
+        mark = self.function.mark
+        why = f"timed out after {mark.timeout:g} s" if self.timed_out else "started but was interrupted"
+        return self._ending("cut_off", f"The call {why}." if mark.reads else f"The call {why}. {_UNSURE}")
+
+    def _ending(
+        self, status: Status, text: str, value: Any = None, images: tuple[Image, ...] = ()
     ) -> tuple[ToolResult, Source]:
         """One ending, for the model and for the program."""
-        call = self.call
+        call, error = self.call, self.error
         problem = None if status == "ok" else describe(error) if error and status == "failed" else text
         source = Source(self.function.name, call.arguments, value, text, problem, error)
         return ToolResult(call.id, call.name, text, status, images), source
-
-
-CUT_OFF = (
-    "The call started but was interrupted. It may have taken effect in part or in full: check before repeating it."
-)

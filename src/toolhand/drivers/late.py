@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from toolhand.drivers.job import Job
+from toolhand.drivers.job import CallJob
 from toolhand.effects import Flow
 from toolhand.engine.journal import Late
 from toolhand.stores.memory import Journal
-
-GRACE = 5.0  # seconds for which an action that was cut off still keeps other actions waiting
+from toolhand.tools.gate import GRACE
 
 
 def record(journal: Journal) -> None:
@@ -18,7 +17,7 @@ def record(journal: Journal) -> None:
             journal.append(Late(job.outcome[0]))
 
 
-def obstacle(journal: Journal, job: Job) -> Flow[str | None]:
+def obstacle(journal: Journal, job: CallJob) -> Flow[str | None]:
     """Wait for late actions before starting an action, and say why it must not run, if so.
 
     The model wrote the call without knowing how they end. If it is to the same tool, it may well be a repeat.
@@ -26,7 +25,7 @@ def obstacle(journal: Journal, job: Job) -> Flow[str | None]:
     for earlier in journal.late:
         if job.function.mark.reads or earlier.function.mark.reads:
             continue
-        yield from earlier.until_ended(earlier.given_up + GRACE)
+        yield from earlier.until_ended(earlier.deadline + GRACE)
         if earlier.call.name != job.call.name:
             continue
         if earlier.outcome is None:

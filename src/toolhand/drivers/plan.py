@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from toolhand.engine.journal import Pace
 from toolhand.messages import System
 from toolhand.models.model import Model
-from toolhand.models.request import Brief, Spec
+from toolhand.models.request import Brief
 from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
-from toolhand.tools.function import Function
 from toolhand.tools.toolset import Toolset
 
 
@@ -22,9 +20,8 @@ class Plan:
     ) -> None:
         self.model, self.tools, self.system_prompt, self.output = model, tools, system_prompt, output
         self.protocol: Protocol = protocol
-        self.paces = {name: _pace(function) for name, function in tools.functions.items()}
-        specs = tuple(Spec(name, f.description, f.parameters) for name, f in tools.functions.items())
-        self._brief = Brief(self._system(()), specs, output.schema if output else None)
+        self.paces = {name: function.pace for name, function in tools.functions.items()}
+        self._brief = Brief(self._system(()), tools.specs(), output.schema if output else None)
 
     def with_tools(self, tools: Toolset) -> Plan:
         return Plan(self.model, self.protocol, tools, self.system_prompt, self.output)
@@ -36,9 +33,3 @@ class Plan:
     def _system(self, extra: tuple[System, ...]) -> str | None:
         parts = [self.system_prompt, *(m.content for m in extra), self.output and self.output.instruction]
         return "\n\n".join(dict.fromkeys(part for part in parts if isinstance(part, str) and part)) or None
-
-
-def _pace(function: Function) -> Pace:
-    if not function.mark.reads:
-        return "action"
-    return "overlap" if function.is_async or function.mark.parallel else "serial"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from toolhand.drivers.audience import Audience
+from toolhand.drivers.early import Early
 from toolhand.effects import Flow
 from toolhand.errors import ModelError
 from toolhand.events import Event, TextDiscarded
+from toolhand.messages import Call
 from toolhand.models.request import Part, Restart
 
 
@@ -24,6 +26,7 @@ class Relay:
         self._withhold = withhold  # the answer may yet be sent back, so a reader of bare text gets it only at the end
         self._pieces: list[str] = []
         self.last: list[str] = []  # the pieces of the reply before
+        self.early: Early | None = None
         self._gap = False  # an earlier reply had text, which must not run into this one's
         self._echo: tuple[str, int, ModelError] | None = None  # text to be repeated, how much has been, and why
 
@@ -35,7 +38,7 @@ class Relay:
     def hear(self, parts: list[Part]) -> Flow[None]:
         try:
             if self._audience.reader is None or (self._withhold and self._audience.reader == "text"):
-                yield from self._audience.tell([part for part in parts if isinstance(part, Event)])
+                yield from self._audience.tell([item for p in parts if type(p) is not str and (item := self._sift(p))])
             else:
                 yield from self._pass_on(parts)
         except ModelError as error:  # a listener's, and no reason to ask again
@@ -68,6 +71,10 @@ class Relay:
     def _sift(self, part: Part) -> str | Event | None:
         if isinstance(part, str):
             return self._beyond_echo(part)
+        if self.early and isinstance(part, Call):
+            self.early.offer(part)
+        elif self.early and isinstance(part, Restart):
+            self.early.drop()
         if isinstance(part, Restart) and (shown := self.shown):
             if self._audience.reader == "events":
                 self._pieces = []

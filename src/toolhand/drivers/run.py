@@ -27,10 +27,10 @@ from toolhand.stores.memory import Journal
 class Run:
     """`flow()` does the work, and leaves its outcome in `result`."""
 
-    def __init__(self, plan: Plan, rules: Rules, journal: Journal, prompt: User, audience: Audience) -> None:
+    def __init__(self, plan: Plan, rules: Rules, journal: Journal, prompt: User, audience: Audience, data: Any) -> None:
         self._plan, self._rules, self._journal, self._prompt = plan, rules, journal, prompt
         self.audience = audience
-        self.calls = Calls(plan.tools, journal, audience)
+        self.calls = Calls(plan.tools, journal, audience, data)
         self._relay = Relay(audience, withhold=bool(plan.output and plan.output.schema))
         self._holder = object()
         self._requests = 0
@@ -45,6 +45,7 @@ class Run:
             self._brief = self._plan.brief(journal.state.system)
             yield from self.audience.tell([RunStarted(self._prompt.content)])
             result = yield from self._loop()
+            self.calls.abandon("")  # what started early, for a reply that did not hold
             journal.append(Ended(answered=True))
         except BaseException as error:
             if journal.holds(self._holder):
@@ -81,6 +82,7 @@ class Run:
         yield from self.audience.tell([RequestStarted(model.name, self._requests)])
         began = perf_counter()
         request = Request(self._brief, state.view, self.audience.reader is not None, state.memo)
+        self._relay.early = self.calls.listen(self._rules.max_calls, request.stream)
         try:
             reply = yield from choice.ask(self._plan.protocol, model, request, self._relay.hear)
             reply = admit(reply, self._plan.tools, state.call_ids)

@@ -29,9 +29,7 @@ async def acomplete(run: Run) -> Result:
 
 
 def _on_this_loop(run: Run) -> Flow[None]:
-    from asyncio import get_running_loop
-
-    run.calls.loop = get_running_loop()
+    run.calls.loop = aio.loop()
     return run.flow()
 
 

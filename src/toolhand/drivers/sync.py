@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import Any
 
-from toolhand.effects import Brake, Flow
+from toolhand.effects import Brake, Flow, T, keeping
 
 
 def drive(flow: Flow[None], brake: Brake) -> Generator[Any, None, None]:
@@ -30,3 +30,11 @@ def drive(flow: Flow[None], brake: Brake) -> Generator[Any, None, None]:
                 resume, outcome = flow.throw, error
     finally:
         flow.close()
+
+
+def perform(flow: Flow[T]) -> T:
+    """The value of a flow that has no reader."""
+    values: list[T] = []
+    for _ in drive(keeping(flow, values), Brake()):
+        pass
+    return values[0]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from toolhand.messages import Assistant, Message, ToolResult, User
+from toolhand.messages import Assistant, Message, ToolResult, Usage, User
 
 Pace = Literal[
     "action",  # runs alone, in its place
@@ -34,10 +34,16 @@ class Late(Struct, frozen=True, tag="late"):
     result: ToolResult
 
 
+class Spent(Struct, frozen=True, tag="spent"):
+    """An agent that ran inside a call used this much."""
+
+    usage: Usage
+
+
 class Ended(Struct, frozen=True, tag="ended"):
     """The run is over, and each of its calls has a result."""
 
     answered: bool
 
 
-Entry = History | User | Assistant | Started | ToolResult | Late | Ended
+Entry = History | User | Assistant | Started | ToolResult | Late | Spent | Ended

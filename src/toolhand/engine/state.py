@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from toolhand.engine import view
-from toolhand.engine.journal import Ended, Entry, History, Late, Pace, Started
+from toolhand.engine.journal import Ended, Entry, History, Late, Pace, Spent, Started
 from toolhand.messages import Assistant, Call, Message, System, ToolResult, Usage, User
 
 
@@ -65,6 +65,8 @@ def apply(state: State, entry: Entry) -> None:
         _end(state, entry)
     elif isinstance(entry, Late):
         _late(state, entry.result)
+    elif isinstance(entry, Spent):
+        state.usage += entry.usage
     else:
         _history(state, entry)
 

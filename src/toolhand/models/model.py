@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypedDict, Unpack, get_args
+from typing import Any, TypedDict, Unpack
 
 import msgspec
 
@@ -46,8 +46,6 @@ class Model:
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise UsageError('A model is a Model, or a name such as "local" or "openai:gpt-6-luna".')
-        if format not in (None, *get_args(Format)):
-            raise UsageError(f"format is one of {', '.join(get_args(Format))}, not {format!r}.")
         if not isinstance(api_key, str | None):
             raise UsageError(f"api_key is text, not {type(api_key).__name__}.")
         self.name = name = name.strip()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import binascii
 import re
 from contextlib import suppress
-from importlib import import_module
 from time import monotonic
 from urllib.parse import parse_qsl, urljoin
 
@@ -17,7 +16,8 @@ from toolhand.models.http import Dropped, Post, Response, Route
 from toolhand.models.request import Hear, Part, Request, Restart
 from toolhand.models.retries import Pacer, delay
 from toolhand.models.target import Target
-from toolhand.models.wire.codec import Codec, Reader
+from toolhand.models.wire import codec_for
+from toolhand.models.wire.codec import Reader
 from toolhand.models.wire.failures import failure
 from toolhand.models.wire.sse import EventStream
 from toolhand.tools.results import encodable
@@ -25,13 +25,12 @@ from toolhand.tools.results import encodable
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_ERROR_BYTES = 2**20
 MAX_REDIRECTS = MAX_MENDS = 3
-CODECS = {"openai-chat": "chat", "openai-responses": "responses", "anthropic": "anthropic", "gemini": "gemini"}
 
 
 class Remote:
     def __init__(self, target: Target, key: str | None, login: str | None) -> None:
         self._target, settings = target, target.settings
-        self._codec: Codec = import_module(f"toolhand.models.wire.{CODECS[target.format]}").CODEC(target)
+        self._codec = codec_for(target.format)(target)
         self._answered = False
         self._pacer = Pacer(settings.requests_per_minute) if settings.requests_per_minute else None
         headers = {"content-type": "application/json", "user-agent": "toolhand", "accept-encoding": "identity"}

@@ -10,18 +10,20 @@ from collections.abc import Callable
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from toolhand.drivers import aio, sync
+from toolhand.engine.journal import Pace
 from toolhand.errors import UsageError
 from toolhand.messages import Json
-from toolhand.tools import signature
+from toolhand.tools import job, signature
 from toolhand.tools.arguments import read_arguments, unwrap
 from toolhand.tools.convert import convert
 from toolhand.tools.docstrings import Doc
+from toolhand.tools.gate import Gate, Gated, gate_of
 from toolhand.tools.marks import Mark, StandIn, mark_of
 from toolhand.tools.pydantic_types import is_pydantic_class
 from toolhand.tools.ready import Validated
 from toolhand.tools.scalars import Rule
 from toolhand.tools.schema import Shape, schema_of
-from toolhand.tools.threads import in_thread, run_coroutine
 
 _ACTION = Mark()
 
@@ -42,6 +44,9 @@ class Function(StandIn):
     mark: Mark
     is_async: bool
     callable: Callable[..., Any]
+    owner: object = None  # what is closed when an agent is
+    gate: Gate | None = None
+    async_twin: Function | None = None  # takes its place under the async API
     _rule: Rule
     _positional: Callable[[Json], list[Any]] | None = None
     _model: Shape | None = None
@@ -71,6 +76,9 @@ class Function(StandIn):
             self.description = doc.description
             self.mark = mark_of(callable) or _ACTION
             self.is_async = signature.is_async(layers)
+            for layer in layers:
+                if isinstance(owner := getattr(layer, "__self__", None), Gated):
+                    self.belong_to(owner)
             if parameters is None:
                 self._derive(layers, doc)
         if description is not None:
@@ -107,14 +115,25 @@ class Function(StandIn):
 
     def call(self, arguments: Json | str) -> Any:
         """Run with arguments as a model gives them, and wait for the result."""
-        value = self.bind(unwrap(read_arguments(arguments), self.name, self.parameters))()
-        return run_coroutine(value) if inspect.isawaitable(value) else value
+        return sync.perform(job.call(self, unwrap(read_arguments(arguments), self.name, self.parameters), None))
 
     async def acall(self, arguments: Json | str) -> Any:
         """Like `call`. A plain function runs off the event loop."""
-        run = self.bind(unwrap(read_arguments(arguments), self.name, self.parameters))
-        value = run() if self.is_async else await in_thread(run)
-        return await value if inspect.isawaitable(value) else value
+        given = unwrap(read_arguments(arguments), self.name, self.parameters)
+        return await aio.perform(job.call(self, given, aio.loop()))
+
+    @property
+    def pace(self) -> Pace:
+        if not self.mark.reads:
+            return "action"
+        return "overlap" if self.is_async or self.mark.parallel else "serial"
+
+    def belong_to(self, owner: Gated) -> None:
+        """Make this one of an object's tools, which wait for each other and close together."""
+        self.owner, self.gate = owner, gate_of(owner)
+        if self.mark is _ACTION:  # an override that is not marked again is what the method that it overrides was
+            name = getattr(self.callable, "__name__", "")
+            self.mark = next(filter(None, (mark_of(vars(cls).get(name)) for cls in type(owner).__mro__)), _ACTION)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.callable(*args, **kwargs)

@@ -35,6 +35,10 @@ class Workers:
         self._threads = 0
         self._load = 0  # queued or running
 
+    @property
+    def started(self) -> bool:
+        return self._threads > 0
+
     def submit(self, work: Callable[[], object]) -> None:
         """Run `work`, which must not raise."""
         with self._lock:
@@ -135,7 +139,7 @@ def run_coroutine(awaitable: Awaitable[T]) -> T:
     return _unwrap(*outcome[0])
 
 
-async def in_thread(function: Callable[..., T], /, *args: Any, workers: Workers = POOL) -> T:
+async def in_thread(function: Callable[..., T], /, *args: Any) -> T:
     """Call `function` off the event loop, with the caller's context variables."""
     box: Mailbox[tuple[Any, BaseException | None]] = Mailbox()
     context = copy_context()
@@ -146,7 +150,7 @@ async def in_thread(function: Callable[..., T], /, *args: Any, workers: Workers 
         except BaseException as error:
             box.put((None, error))
 
-    workers.submit(work)
+    POOL.submit(work)
     value: T = _unwrap(*(await box.wait())[0])
     return value
 

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from toolhand.effects import Flow
 from toolhand.errors import UsageError
+from toolhand.messages import Json
+from toolhand.models.request import Spec
+from toolhand.models.vendors import Format
+from toolhand.models.wire import codec_for
 from toolhand.tools.function import Function
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 
 def safe_name(name: str) -> str:
@@ -37,15 +47,39 @@ def _folded(name: str) -> str:
     return re.sub(r"[-_\\]", "", name).lower()
 
 
+class Provider:
+    """An object that offers several tools, and holds something until it is closed."""
+
+    def _toolhand_functions(self) -> list[Function]:
+        raise NotImplementedError
+
+    def _toolhand_close(self, loop: AbstractEventLoop | None) -> Flow[None]:
+        raise NotImplementedError
+
+
+def _functions(tools: Iterable[Any]) -> Iterator[Function]:
+    for tool in tools:
+        if isinstance(tool, Function):
+            yield tool
+        elif isinstance(tool, Provider):
+            yield from tool._toolhand_functions()
+        elif isinstance(tool, list | tuple):
+            yield from _functions(tool)
+        elif isinstance(tool, type) and issubclass(tool, Provider):
+            raise UsageError(f"{tool.__name__} is a class. Pass an object of it, as {tool.__name__}().")
+        else:
+            yield Function(tool)
+
+
 class Toolset:
     """A fixed set of functions. `functions` is keyed by the names that the model sees."""
 
     def __init__(self, tools: Iterable[Any]) -> None:
         named: dict[str, Function] = {}
-        for tool in tools:
-            function = tool if isinstance(tool, Function) else Function(tool)
+        for function in _functions(tools):
             if function.name in named:
-                raise UsageError(f"Two tools are named {function.name!r}. Rename one with Function(tool, name=...).")
+                way_out = 'tool.prefixed("word")' if function.gate else "Function(tool, name=...)"
+                raise UsageError(f"Two tools are named {function.name!r}. Rename one with {way_out}.")
             named[function.name] = function
         self.functions: dict[str, Function] = {}
         self._aliases: dict[str, str] = {}
@@ -55,6 +89,33 @@ class Toolset:
                 safe = _numbered(safe, name)
             self.functions[safe] = function
             self._aliases[name] = safe
+        self.gates = {function.gate for function in named.values() if function.gate}
+
+    def specs(self) -> tuple[Spec, ...]:
+        return tuple([Spec(name, f.description, f.parameters) for name, f in self.functions.items()])
+
+    def json_schema(self, format: Format) -> list[Json]:
+        """The tools as a request of that format declares them. The caller may change the list."""
+        declared: list[Json] = msgspec.to_builtins(codec_for(format).declare(self.specs()))
+        return declared
+
+    def close(self, loop: AbstractEventLoop | None) -> Flow[None]:
+        """Close each object once, the last first. If some raise, the others are still closed."""
+        owners = {id(f.owner): f.owner for f in self.functions.values() if isinstance(f.owner, Provider)}
+        errors: list[BaseException] = []
+        for owner in reversed(owners.values()):
+            try:
+                yield from owner._toolhand_close(loop)
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                errors.append(error)
+        if errors:
+            first = min(errors, key=lambda error: isinstance(error, Exception))  # an interrupt must not be lost
+            for other in errors:
+                if other is not first:
+                    first.add_note(f"Closing another tool raised {other!r}")
+            raise first
 
     def plus(self, tool: Any) -> Toolset:
         return Toolset([*self.functions.values(), tool])

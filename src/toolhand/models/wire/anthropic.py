@@ -44,9 +44,13 @@ class Anthropic(Codec):
             headers["x-api-key"] = key  # a gateway may know either header alone
         return headers
 
+    @staticmethod
+    def declare(tools: tuple[Spec, ...]) -> list[Json]:
+        return [_tool(spec) for spec in tools]
+
     def fields(self, brief: Brief, stream: bool) -> Json:
         settings = self.target.settings
-        system, tools = _content(brief.system or ""), [_tool(spec) for spec in brief.tools]
+        system, tools = _content(brief.system or ""), self.declare(brief.tools)
         cache = settings.extra.get("cache_control", {})
         if isinstance(cache, Mapping):
             cache = {"type": "ephemeral", **cache}

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolhand.errors import ModelError, UsageError
 from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User
-from toolhand.models.request import Brief, Request
+from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.target import Target
 from toolhand.models.wire.chat_reader import ChatReader, Habits
 from toolhand.models.wire.codec import Codec, data_url, dumps
@@ -33,6 +33,10 @@ class Chat(Codec):
     def path(self, stream: bool) -> str:
         return "/chat/completions"
 
+    @staticmethod
+    def declare(tools: tuple[Spec, ...]) -> list[Json]:
+        return [{"type": "function", "function": spec} for spec in tools]
+
     def fields(self, brief: Brief, stream: bool) -> Json:
         settings, vendor, model = self.target.settings, self._vendor, self.target.model
         fields = {
@@ -43,7 +47,7 @@ class Chat(Codec):
             "stream": stream or None,
             "stream_options": {"include_usage": True} if stream and vendor.stream_options else None,
             "cache_control": {"type": "ephemeral"} if vendor.cache_control and "anthropic/" in model else None,
-            "tools": [{"type": "function", "function": spec} for spec in brief.tools] or None,
+            "tools": self.declare(brief.tools) or None,
             "messages": [{"role": "system", "content": brief.system}] if brief.system else None,
         }
         return {key: value for key, value in fields.items() if value is not None}

@@ -74,10 +74,11 @@ class _Draft:
 class Drafts:
     """A reply's calls."""
 
-    __slots__ = ("_all", "_by_id", "_by_index")
+    __slots__ = ("_all", "_by_id", "_by_index", "_told")
 
     def __init__(self) -> None:
         self._all: list[_Draft] = []
+        self._told = 0
         self._by_index: dict[int, _Draft] = {}
         self._by_id: dict[str, _Draft] = {}
 
@@ -85,7 +86,7 @@ class Drafts:
         return bool(self._all)
 
     def add(self, fragment: Fragment, *, streamed: bool) -> list[Call]:
-        """Take a fragment in. Gives the call that it completes, if that is beyond doubt."""
+        """Take a fragment in. Gives a call that it completes beyond doubt, with any earlier ones not yet given."""
         id, written = encodable(str(fragment.id or "")), fragment.function or Written()
         name, arguments = written.name or "", written.arguments
         draft = self._continued(fragment.index, id, name, arguments) if streamed else None
@@ -107,8 +108,17 @@ class Drafts:
         # `{}` is not announced: some servers send it ahead of the real arguments.
         if streamed and not draft.announced and draft.name and (whole := draft.whole()):
             draft.announced = True
-            return [Call(draft.id, draft.name, whole)]
+            return self._announce(draft, whole)
         return []
+
+    def _announce(self, draft: _Draft, arguments: Json) -> list[Call]:
+        """Calls are told in order, since one may start early only if no action comes before it."""
+        if draft not in (untold := self._all[self._told :]):
+            return []
+        earlier = untold[: untold.index(draft)]
+        self._told += len(earlier) + 1
+        calls = [Call(d.id, d.name, {}, None if d.whole() == {} else "It may not be whole.") for d in earlier]
+        return [*calls, Call(draft.id, draft.name, arguments)]
 
     def read(self) -> tuple[Call, ...]:
         return once_each([call for draft in self._all if draft.name or draft.pieces for call in draft.read()])

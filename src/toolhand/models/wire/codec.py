@@ -13,7 +13,7 @@ import msgspec
 
 from toolhand.errors import ModelError
 from toolhand.messages import Assistant, Call, Image, Json, Message
-from toolhand.models.request import Brief, Part, Request
+from toolhand.models.request import Brief, Part, Request, Spec
 from toolhand.models.target import Target
 from toolhand.models.wire.failures import failure
 from toolhand.tools.results import encodable
@@ -35,7 +35,7 @@ class Reader(ABC):
 
     @abstractmethod
     def events(self, payloads: list[bytes]) -> list[Part]:
-        """Read the data of some events. Gives text that is not empty, thoughts, and each call once it is whole."""
+        """Read the data of some events. Gives text that is not empty, thoughts, and whole calls in their order."""
 
     @abstractmethod
     def reply(self, requests: int) -> Assistant:
@@ -58,6 +58,11 @@ class Codec(ABC):
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
+
+    @staticmethod
+    @abstractmethod
+    def declare(tools: tuple[Spec, ...]) -> list[Json]:
+        """The value of a request's `tools`."""
 
     @abstractmethod
     def fields(self, brief: Brief, stream: bool) -> Json:

@@ -11,7 +11,7 @@ import msgspec
 
 from toolhand.errors import ModelError
 from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User
-from toolhand.models.request import Brief, Request
+from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.target import Target
 from toolhand.models.wire.codec import Codec, data_url, dumps
 from toolhand.models.wire.responses_reader import ResponsesReader, source, text_of
@@ -31,10 +31,13 @@ class Responses(Codec):
     def path(self, stream: bool) -> str:
         return "/responses"
 
+    @staticmethod
+    def declare(tools: tuple[Spec, ...]) -> list[Json]:
+        # Left out, `strict` is on wherever it can be, and that makes optional arguments mandatory.
+        return [{"type": "function", **msgspec.structs.asdict(spec), "strict": False} for spec in tools]
+
     def fields(self, brief: Brief, stream: bool) -> Json:
         settings = self.target.settings
-        # Left out, `strict` is on wherever it can be, and that makes optional arguments mandatory.
-        tools = [{"type": "function", **msgspec.structs.asdict(spec), "strict": False} for spec in brief.tools]
         fields = {
             "model": self.target.model,
             "store": False,
@@ -43,7 +46,7 @@ class Responses(Codec):
             "reasoning": {"effort": settings.reasoning} if settings.reasoning else None,
             "stream": stream or None,
             "instructions": brief.system or None,
-            "tools": tools or None,
+            "tools": self.declare(brief.tools) or None,
         }
         return {key: value for key, value in fields.items() if value is not None}
 

@@ -156,6 +156,7 @@ class ResponsesReader(Reader):
         self._by_place: dict[str | int | None, _Draft] = {}  # by id and by index; None is the latest
         self._speaker: _Draft | None = None  # the message that text was last heard from
         self._finish: Finish = "stop"
+        self._told = 0  # how many drafts have had their calls passed on
         self._usage: _Usage | None = None  # set by the last event
 
     def body(self, data: bytes) -> list[Part]:
@@ -276,8 +277,11 @@ class ResponsesReader(Reader):
             id, name = item.call_id or begun.call_id or item.id, item.name or begun.name
             calls, native = read_calls(id or "", name or "", arguments), {"source": source(written or {})}
             draft.calls = [msgspec.structs.replace(call, native=native) for call in calls]
-            if self._finish == "stop":
-                parts += draft.calls
+            while self._finish == "stop" and self._told < len(self._drafts):  # in order, whichever ended first
+                if not (ahead := self._drafts[self._told]).closed and ahead.item.type == "function_call":
+                    break
+                parts += ahead.calls
+                self._told += 1
             return
         if isinstance(item.content, list) and any(part.type == "refusal" for part in item.content):
             self._finish = "refusal"
