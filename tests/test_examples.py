@@ -14,6 +14,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TOOLHAND_MODEL", raising=False)
+    monkeypatch.setattr("sys.argv", ["example"])
     monkeypatch.syspath_prepend(EXAMPLES)
     return lambda name: runpy.run_path(str(EXAMPLES / name), run_name="__main__")
 
@@ -43,3 +44,9 @@ def test_the_output_is_the_dataframe_itself(run):
     output = run("dataframe.py")["result"].output
     assert isinstance(output, pd.DataFrame)
     assert list(output["name"]) == ["Go", "Rust"]
+
+
+def test_the_copilot_reads_its_answer_from_the_database(run):
+    result = run("sqlite_copilot.py")["result"]
+    assert [row["price"] for row in result.output] == [49]
+    assert "49" in result.text

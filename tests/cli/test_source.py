@@ -198,3 +198,42 @@ def test_a_failed_import_shows_the_users_frames_alone(toolhand, write, tmp_path,
     assert error in done.stderr
     [frame] = [line for line in done.stderr.splitlines() if line.startswith("  File ")]
     assert f'{tmp_path / "tools.py"}", line 2' in frame
+
+
+COUNTERS = """
+    from toolhand import Tool, action
+
+    def helper(): ...
+
+    class Base(Tool):
+        @action
+        def bump(self): ...
+
+    class Counter(Base):
+        def __init__(self, start=0): ...
+        def close(self): print("closed")
+"""
+
+
+def test_a_tool_class_is_made_offered_and_closed(toolhand, offered, write):
+    write("tools.py", COUNTERS)
+    assert list(offered("tools.py")) == list(offered("tools.py:Counter")) == ["bump"]
+    assert toolhand("schema", "tools.py").stderr == "closed\n"
+
+
+def test_a_files_objects_stand_for_their_class_under_their_own_names(offered, write):
+    write("tools.py", COUNTERS + "\n    left, right = Counter(1), Counter(2)")
+    assert list(offered("tools.py")) == ["left_bump", "right_bump"]
+
+
+def test_a_class_that_needs_arguments_says_what_to_do(toolhand, write):
+    write("tools.py", COUNTERS.replace("start=0", "start"))
+    done = toolhand("schema", "tools.py")
+    assert (done.returncode, "tool = Counter(...)" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_a_toolbox_name_is_a_source_unless_a_file_has_it(offered, write):
+    assert "read_file" in offered("files")
+    assert list(offered("calculator")) == ["calculator"]
+    write("calculator.py", ADD, encoding="utf-8")
+    assert list(offered("calculator")) == ["add"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from toolhand.cli.command import SOURCE_HELP, Command, Interrupted
+from toolhand.cli.command import FORMATS, SOURCE_HELP, Command, Interrupted
 from toolhand.errors import ModelError, ToolhandError, UsageError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ Exit codes: 0 answered, 2 usage error, 3 the model failed, 4 a limit was reached
 @click.option("--system", metavar="TEXT", help="A system prompt.")
 @click.option(
     "--format",
-    type=click.Choice(["openai-chat", "openai-responses", "anthropic", "gemini"]),
+    type=click.Choice(FORMATS),
     help="What the server speaks. At --base-url the default is openai-chat.",
 )
 @click.option("--protocol", type=click.Choice(["auto", "native", "react"]), help="How the model calls tools.")
@@ -71,7 +71,7 @@ def ask(
     from toolhand.cli.report import describe, write_json
     from toolhand.cli.source import load_tools
 
-    tools = load_tools(source)
+    tools = [*click.get_current_context().with_resource(load_tools(source)).functions.values()]
     display = Display(stdout, quiet=quiet)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     try:

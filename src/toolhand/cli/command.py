@@ -13,12 +13,14 @@ from toolhand.errors import LimitError, ModelError, ToolhandError, UsageError
 if TYPE_CHECKING:
     from toolhand.result import Result
 
+FORMATS = ["openai-chat", "openai-responses", "anthropic", "gemini"]
 SOURCE_HELP = """\b
 SOURCE is one of:
-  tools.py          the file's marked functions or, if it has none, its public ones
-  tools.py:name     one function, or a list of them
+  tools.py          the file's marked functions and Tools or, if it has none, its public functions
+  tools.py:name     one function or Tool, or a list of them
   package.module    a module, installed or under the current folder
-  module:name       one function of it, or a list"""
+  module:name       one function or Tool of it, or a list
+  calculator        from the toolbox; also browser, files (this folder), websearch, wikipedia"""
 
 
 class Interrupted(ToolhandError):

@@ -71,16 +71,23 @@ def _importing(source: str, folders: list[Path], *, before_installed: bool) -> I
     sys.path[position:position] = added
     sys.argv = [source]  # a script that parses its arguments must not see toolhand's
     try:
-        yield
+        with users_code(f"{source} failed to import."):
+            yield
     except SystemExit as error:
         raise UsageError(
             f"{source} exited while it was imported ({error!r}). "
             'Put the code that runs it as a script under `if __name__ == "__main__":`.'
         ) from error
-    except Exception as error:
-        raise UsageError(f"{source} failed to import.\n{_own_traceback(error)}") from error
     finally:
         sys.path[:] = [entry for entry in sys.path if entry not in added] + added
+
+
+@contextlib.contextmanager
+def users_code(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UsageError(f"{failure}\n{_own_traceback(error)}") from error
 
 
 def _own_traceback(error: Exception) -> str:

@@ -6,29 +6,75 @@ import difflib
 import inspect
 import os
 import symtable
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from toolhand.cli.importing import import_file, import_module
+from toolhand import toolbox
+from toolhand.cli.importing import import_file, import_module, users_code
+from toolhand.drivers import sync
 from toolhand.errors import UsageError
 from toolhand.tools.function import Function
 from toolhand.tools.marks import mark_of
+from toolhand.tools.tool import Tool
+from toolhand.tools.toolset import Toolset
+from toolhand.verbose import visible
+
+Offer = Function | Tool | type[Tool] | list[Function]
 
 
-def load_tools(source: str) -> list[Function]:
-    """The tools of `file.py`, `file.py:name`, `module` or `module:name`."""
+@contextmanager
+def load_tools(source: str) -> Iterator[Toolset]:
+    """The tools of a SOURCE, with an object made of each `Tool` class, closed afterwards."""
+    tools = Toolset([_made(offer) if isinstance(offer, type) else offer for offer in find_offers(source)])
+    try:
+        yield tools
+    finally:
+        try:
+            with users_code("A tool failed to close."):
+                sync.perform(tools.close(None))
+        except UsageError as error:  # the command's own outcome matters more
+            print(visible(str(error)), file=sys.stderr)
+
+
+def find_offers(source: str) -> list[Offer]:
+    """What `file.py`, `file.py:name`, `module`, `module:name` or a toolbox name stands for."""
     if not source.strip():
         raise UsageError("SOURCE is empty. Give the path of a Python file, such as tools.py.")
+    if ready := _from_toolbox(source):
+        return [ready]
     target, name = _split(os.path.expanduser(source))
     is_module = _is_dotted_name(target) and not target.lower().endswith(".py") and not os.path.isfile(target)
     module = import_module(target) if is_module else import_file(target)
-    tools = _named(module, target, name) if name else _offered(module, target)
-    if not tools:
+    offers = _named(module, target, name) if name else _offered(module, target)
+    if not offers:
         raise UsageError(
             f"{source} offers no tools. Define a function whose name does not start with an underscore, "
             f"or name an imported one as {target}:NAME."
         )
-    return tools
+    return offers
+
+
+def _from_toolbox(source: str) -> Offer | None:
+    """The user's own module of that name comes first."""
+    word = source.lower().replace("-", "").replace("_", "")
+    name = next((name for name in toolbox.__all__ if name.lower() == word), None)
+    if name is None or any(map(os.path.isfile, (source, f"{source}.py", f"{source}/__init__.py"))):
+        return None
+    return toolbox.Files(".") if name == "Files" else _tool(name, getattr(toolbox, name))
+
+
+def _made(kind: type[Tool]) -> Tool:
+    try:
+        inspect.signature(kind).bind()
+    except TypeError as error:
+        raise UsageError(
+            f"{kind.__name__}() cannot be made: {error}. Make one in the file, as `tool = {kind.__name__}(...)`."
+        ) from None
+    with users_code(f"{kind.__name__}() failed."):
+        return kind()
 
 
 def _split(source: str) -> tuple[str, str]:
@@ -43,7 +89,7 @@ def _is_dotted_name(text: str) -> bool:
     return all(part.isidentifier() for part in text.split("."))
 
 
-def _named(module: ModuleType, target: str, name: str) -> list[Function]:
+def _named(module: ModuleType, target: str, name: str) -> list[Offer]:
     value: Any = module
     for part in name.split("."):
         if not hasattr(value, part):
@@ -53,21 +99,21 @@ def _named(module: ModuleType, target: str, name: str) -> list[Function]:
             raise UsageError(f"{target} has nothing named {name}. {way_out}")
         value = getattr(value, part)
     if isinstance(value, list | tuple):
-        return [each if isinstance(each, Function) else Function(each) for each in value]
-    if not isinstance(value, Function) and not callable(value):
-        raise UsageError(f"{target}:{name} is of type {type(value).__name__}. Name a function, or a list of them.")
+        return [_tool(None, each) for each in value]
+    if not (isinstance(value, Tool) or callable(value)):
+        raise UsageError(f"{target}:{name} is of type {type(value).__name__}. Name a function, a Tool, or a list.")
     return [_tool(part, value)]
 
 
-def _offered(module: ModuleType, target: str) -> list[Function]:
+def _offered(module: ModuleType, target: str) -> list[Offer]:
     own, defined = _own_names(module)
     values = {name: value for name, value in vars(module).items() if name in own}
-    chosen = {name: value for name, value in values.items() if isinstance(value, Function) or _is_marked(value)} or {
-        name: value
-        for name, value in values.items()
-        if not name.startswith("_") and _is_function(value, module, by_def=name in defined)
-    }
-    tools: dict[int, Function] = {}
+    objects = _objects({name: value for name, value in values.items() if not name.startswith("_")}, defined)
+    chosen = {name: value for name, value in values.items() if isinstance(value, Function) or _is_marked(value)}
+    if not (chosen or objects):
+        public = ((name, value) for name, value in values.items() if not name.startswith("_"))
+        chosen = {name: value for name, value in public if _is_function(value, module, by_def=name in defined)}
+    tools: dict[int, Offer] = {}
     for name, value in chosen.items():
         try:
             if id(value) not in tools:  # an alias is the same tool
@@ -75,7 +121,21 @@ def _offered(module: ModuleType, target: str) -> list[Function]:
         except UsageError as error:
             error.add_note(f"To leave {name} out, mark only the functions that you want, or name one as {target}:NAME.")
             raise
-    return list(tools.values())
+    return [*tools.values(), *objects]
+
+
+def _objects(values: dict[str, Any], defined: set[str]) -> list[Offer]:
+    """A module's `Tool` objects, and each `Tool` class that has no object or subclass there to stand for it."""
+    made = {id(value): (name, value) for name, value in values.items() if isinstance(value, Tool)}
+    kinds = [type(value) for _, value in made.values()]
+    offers: list[Offer] = [tool.prefixed(name) if kinds.count(type(tool)) > 1 else tool for name, tool in made.values()]
+    classes = dict.fromkeys(value for name, value in values.items() if name in defined and _is_tool_class(value))
+    covered = {*kinds, *(base for kind in [*kinds, *classes] for base in kind.__mro__[1:])}
+    return offers + [kind for kind in classes if kind not in covered and not inspect.isabstract(kind)]
+
+
+def _is_tool_class(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Tool)
 
 
 def _own_names(module: ModuleType) -> tuple[set[str], set[str]]:
@@ -103,8 +163,9 @@ def _is_function(value: object, module: ModuleType, *, by_def: bool) -> bool:
     return inspect.isroutine(value) and getattr(value, "__module__", None) == module.__name__
 
 
-def _tool(name: str, value: Any) -> Function:
+def _tool(name: str | None, value: Any) -> Offer:
     """A tool goes by the name that the user bound it to, which a lambda or a wrapper does not know."""
-    if isinstance(value, Function):
-        return value
+    if isinstance(value, Function | Tool | list) or _is_tool_class(value):
+        offer: Offer = value
+        return offer
     return Function(value, name=None if getattr(value, "__name__", None) == name else name)
