@@ -39,14 +39,14 @@ def _prepare(route: Route) -> tuple[int, Any, str, urllib3.Timeout]:
     return os.getpid(), pools.connection_from_url(route.url, {"ssl_context": route.tls}), target, timeout
 
 
-def post(route: Route, body: bytes) -> Reply:
+def post(route: Route, body: bytes | None, method: str = "POST") -> Reply:
     try:
         prepared = route.memo.get("sync")
         if prepared is None or prepared[0] != os.getpid():  # a forked child must not share its parent's sockets
             prepared = route.memo["sync"] = _prepare(route)
         _, pool, target, timeout = prepared
         response = pool.urlopen(
-            "POST",
+            method,
             target,
             body,
             route.headers,
