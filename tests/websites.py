@@ -1,31 +1,60 @@
-"""A scripted JSON service on loopback, which stands in for the search providers and Wikipedia."""
+"""Pages on loopback, for the browser's tests."""
 
-from urllib.parse import parse_qsl, urlsplit
+import os
+import shutil
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 
-from scripted import Handler, Raw, Server
+import pytest
 
 
-class Site(Server):
-    """Plays JSON values, `Raw` responses, or functions that give one. `requests` holds each body or query."""
+def need_browser():
+    names = [os.environ.get("TOOLHAND_CHROME", "chromium"), "chromium-browser", "google-chrome"]
+    driver = os.environ.get("TOOLHAND_CHROMEDRIVER", "chromedriver")
+    if not (find_spec("selenium") and any(map(shutil.which, names)) and shutil.which(driver)):
+        stop = pytest.fail if os.environ.get("TOOLHAND_TEST_ALL") == "1" else pytest.skip
+        stop("needs selenium, and chromium and chromedriver on PATH")
 
+
+class Site(ThreadingHTTPServer):
     def __init__(self):
-        super().__init__()
-        self.RequestHandlerClass = GetToo
-        self.url = self.url.removesuffix("/v1")
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.host = f"127.0.0.1:{self.server_port}"
+        self.pages, self.posts, self.connections = {}, [], 0
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
-    def respond(self, path, request):
-        reply = self.replies.popleft() if self.replies else self.always
-        reply = reply(request) if callable(reply) else reply
-        return reply if isinstance(reply, Raw) else Raw(reply)
+    def page(self, body, status=200, **headers):
+        """Serve `body`, which is HTML or a function that gives it, and return its URL."""
+        path = f"/{len(self.pages)}"
+        self.pages[path] = (body, status, headers)
+        return f"http://{self.host}{path}"
 
     def __exit__(self, *_):
-        self.stop()
+        self.shutdown()
+        self.server_close()
 
 
-class GetToo(Handler):
+class Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        self.server.connections += 1
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        self.server.posts.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        self.do_GET()
+
     def do_GET(self):
-        address = urlsplit(self.path)
-        self.server.requests.append(query := dict(parse_qsl(address.query)))
-        self.server.headers.append(self.headers)
-        self.server.paths.append(address.path)
-        self._send_whole(self.server.respond(address.path, query))
+        body, status, headers = self.server.pages.get(self.path, ("Not here", 404, {}))
+        body = body() if callable(body) else body
+        self.send_response(status)
+        self.send_header("Content-Type", "text/html; charset=utf-8")
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body.encode())

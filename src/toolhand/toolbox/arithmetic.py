@@ -47,7 +47,8 @@ def calculator(expression: str) -> int | float | Decimal:
     if len(expression) > MAX_LENGTH:
         raise ValueError(f"The expression is longer than the limit of {MAX_LENGTH:,} characters. Work it out in parts.")
     text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda run: f"^({run[0].translate(_RAISED)})", expression)
-    text = " ".join(text.translate(_PLAIN).lower().split())
+    text = re.sub(r"\A\s*(?:```[a-z]+\n|what is |calculate )", "", text.translate(_PLAIN).lower())
+    text = " ".join(text.split())
     text = text.strip(" \"'`“”\u2018\u2019=?$").replace("**", "^")
     try:
         with localcontext(reals.CONTEXT):
@@ -128,8 +129,8 @@ class _Reader:
             value = FUNCTIONS["factorial"][0](value)
         if self.take(r"°|deg(?:rees?)?(?![a-z(])"):
             return FUNCTIONS["radians"][0](value)
-        if self.sees(r"(?<! )%-(?![\d.]+%)[^ ]"):
-            raise ValueError("This % could be read two ways. Write 7 mod -3 for a remainder, or 7% - 3.")
+        if self.sees(r"(?<! )%(?:-(?![\d.]+%)[^ ]| [\d(])"):
+            raise ValueError("This % could be read two ways. Write mod for a remainder, or 7% of 3, or 7% - 3.")
         if not self.sees(_REMAINDER) and self.take("%|percent"):
             return reals.divide(value, real(100))._replace(percent=True)
         return value
