@@ -44,6 +44,7 @@ def test_large_integers_are_exact():
     assert calculator("100!") == math.factorial(100)
     assert calculator("3000!") == math.factorial(3000)
     assert calculator("sqrt(7^600)") == 7**300
+    assert str(calculator("10^5000 + 1")) == "1" + "0" * 4999 + "1"
 
 
 REFUSALS = {

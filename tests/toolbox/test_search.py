@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from scripted import Raw, call
-from websites import Site
+from services import Site
 
 from toolhand import ToolhandError, UsageError
 from toolhand.toolbox import WebSearch, Wikipedia

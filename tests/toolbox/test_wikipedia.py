@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scripted import Raw
-from websites import Site
+from services import Site
 
 from toolhand import ToolhandError, UsageError
 from toolhand.toolbox import Wikipedia

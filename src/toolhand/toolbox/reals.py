@@ -16,6 +16,7 @@ MAX_DIGITS = 10_000
 TOO_LARGE = f"A number in this has more than {MAX_DIGITS:,} digits, which is the limit."
 CONTEXT = Context(prec=150, rounding="ROUND_HALF_EVEN", Emin=-999_999, Emax=999_999)
 _LIMIT = 10**MAX_DIGITS
+_PRINTABLE = 10**4300  # Python refuses to print a longer int
 _TRUSTED = Decimal("1e-100")  # of the 150 digits, the last 50 absorb the rounding inside a function
 _NEGLIGIBLE = Decimal("1e-40")
 
@@ -42,7 +43,8 @@ def real(value: Fraction | int, error: Decimal = Decimal(0)) -> Real:
 def shown(x: Real) -> int | float | Decimal:
     """An int if whole, a float if one prints the right digits, else a Decimal."""
     if not x.error and x.value.denominator == 1:
-        return int(x.value)
+        whole = int(x.value)
+        return whole if abs(whole) < _PRINTABLE else Decimal(whole)
     close = _decimal(x.value)
     if x.error > abs(close) * Decimal("1e-17"):
         raise ValueError("The 100 digits that are kept are too few to give this result. Simplify the expression.")
