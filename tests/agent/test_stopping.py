@@ -179,3 +179,15 @@ def test_blocking_calls_nested_in_async_tools_do_not_deadlock(server):
 def test_a_stream_of_text_shows_no_answer_that_was_sent_back(server):
     server.script("Nope.", "[1, 2]")
     assert list(server.agent(output_type=list[int]).stream("Go")) == ["[1, 2]"]
+
+
+def test_an_action_that_is_cancelled_before_its_run_is_cut_off_and_not_failed(server):
+    async def pay():
+        asyncio.current_task().cancel()  # as a loop that ends does, to its tasks in any order
+        await asyncio.sleep(30)
+
+    server.script(call("pay"), "Unsure")
+    chat = server.agent([pay]).conversation()
+    asyncio.run(chat.arun("Pay"))
+    assert statuses(chat) == ["cut_off"]
+    assert "may have taken effect" in server.results()[0]

@@ -2,16 +2,21 @@
 
 import asyncio
 import copy
+import gc
 import json
 import pickle
+import signal
 import sqlite3
+import subprocess
+import sys
 import threading
+import time
 from dataclasses import dataclass
 
 import pytest
 from scripted import call, calls
 
-from toolhand import Agent, ArgumentError, Tool, UsageError, action, observation
+from toolhand import Agent, ArgumentError, Conflict, Tool, UsageError, action, observation
 
 
 class Counter(Tool):
@@ -237,3 +242,205 @@ def test_a_connection_of_the_callers_thread_works_under_the_sync_api(server):
     server.script(call("run", sql="SELECT 7"), "Done")
     with server.agent([database]) as agent:
         assert agent.run("Go").output == [(7,)]
+
+
+class Ledger(Tool):
+    def __init__(self):
+        self.threads = []
+
+    @action
+    def write(self):
+        self.threads.append(threading.current_thread())
+
+    @action
+    async def write_from_a_coroutine(self):
+        await self.ause("write")
+
+    @action
+    def write_from_a_loop_of_its_own(self):
+        asyncio.run(self.ause("write"))
+
+    @action
+    async def linger(self):
+        await asyncio.sleep(30)
+
+    @action
+    async def finish(self):
+        await self.aclose()
+
+    def close(self):
+        self.write()
+
+
+def test_calls_that_a_coroutine_makes_to_its_own_object_stay_on_the_objects_thread():
+    ledger = Ledger()
+    for name in ("write", "write_from_a_coroutine", "write_from_a_coroutine", "finish"):
+        asyncio.run(ledger.ause(name))
+    assert ledger.threads == ledger.threads[:1] * 4
+
+
+def test_a_method_that_holds_the_objects_thread_can_still_await_another():
+    ledger = Ledger()
+    asyncio.run(ledger.ause("write_from_a_loop_of_its_own"))
+    assert len(ledger.threads) == 1
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_an_object_is_free_after_a_loop_ends_at_any_point_of_a_call(turns):
+    ledger, tasks = Ledger(), []
+
+    async def main():
+        tasks.append(asyncio.create_task(ledger.ause("linger")))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
+    ledger.use("write")
+    assert len(ledger.threads) == 1
+
+
+def test_an_object_is_free_after_a_loop_is_closed_with_calls_pending():
+    ledger, loop = Ledger(), asyncio.new_event_loop()
+    loop.set_exception_handler(lambda *_: None)
+    tasks = [loop.create_task(ledger.ause("linger")) for _ in range(2)]
+    loop.run_until_complete(asyncio.sleep(0.01))
+    loop.close()
+    asyncio.run(asyncio.wait_for(ledger.ause("write"), 10))
+    assert (len(ledger.threads), [task.done() for task in tasks]) == (1, [False, False])
+
+
+@pytest.mark.filterwarnings("ignore:coroutine 'sleep' was never awaited")
+def test_an_object_is_free_after_a_method_returns_a_coroutine_to_a_loop_that_has_ended():
+    ended = threading.Event()
+
+    class Late(Ledger):
+        @action
+        def defer(self):
+            ended.wait(10)
+            return asyncio.sleep(0)
+
+    late = Late()
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(late.ause("defer"), 0.05))
+    ended.set()
+    asyncio.run(asyncio.wait_for(late.ause("write"), 10))
+    assert len(late.threads) == 1
+    gc.collect()
+
+
+def test_objects_that_wait_for_each_other_get_an_error_and_no_deadlock():
+    both = threading.Barrier(2, timeout=10)
+
+    class Account(Counter):
+        @action
+        def transfer(self, delay: float):
+            both.wait()
+            time.sleep(delay)
+            return self.other.use("bump")
+
+    left, right = Account(), Account()
+    left.other, right.other = right, left
+
+    async def main():
+        pair = asyncio.gather(left.ause("transfer", delay=0), right.ause("transfer", delay=0.1), return_exceptions=True)
+        return await asyncio.wait_for(pair, 10)
+
+    assert {type(each) for each in asyncio.run(main())} == {int, Conflict}
+    assert left.count + right.count == 1
+
+
+def test_a_base_that_comes_after_tool_is_closed_too():
+    class Client:
+        closed = 0
+
+        def close(self):
+            self.closed += 1
+
+    class Plain(Tool, Client):
+        pass
+
+    class Polite(Tool, Client):
+        def close(self):
+            super().close()
+
+    for tool in (Plain(), Polite()):
+        with tool:
+            pass
+        tool.close()
+        assert tool.closed == 1
+
+
+def test_a_finalizer_does_not_close_an_object_again():
+    closed = []
+
+    class Careful(Counter):
+        def close(self):
+            closed.append(1)
+
+        def __del__(self):
+            self.close()
+
+    with Careful() as careful:
+        careful.itself = careful
+    del careful
+    gc.collect()
+    assert closed == [1]
+
+
+def test_close_can_call_super_in_a_class_that_attrs_made_anew():
+    import attrs
+
+    @attrs.define
+    class Slotted(Counter):
+        closed: int = 0
+
+        def close(self):
+            super().close()
+
+    with Slotted() as slotted:
+        pass
+    assert slotted.closed == 1
+
+
+@pytest.mark.parametrize("close", [None, 1.5, staticmethod(print)])
+def test_a_close_that_is_no_method_is_refused_at_once(close):
+    with pytest.raises(UsageError, match="must be a method"):
+        type("Quote", (Tool,), {"close": close})
+
+
+def test_an_override_keeps_its_mark_behind_a_decorator_that_drops_its_name():
+    class Bank(Tool):
+        @action(confirm=True)
+        def pay(self): ...
+
+    class Logged(Bank):
+        pay = lambda self: None  # noqa: E731
+
+    assert Logged().find_action("pay").mark.confirm
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+def test_an_object_is_free_after_an_interrupt_at_any_point_of_a_call():
+    script = """
+import signal
+from toolhand import Tool, action
+
+class Idle(Tool):
+    idle = action(lambda self: None)
+
+tool = Idle()
+idle = tool.find_action("idle")
+tool.use(idle)
+for step in range(300):
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-5 + step * 1e-6)
+        for _ in range(10_000):
+            tool.use(idle)
+    except KeyboardInterrupt:
+        pass
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
+    tool.use(idle)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr

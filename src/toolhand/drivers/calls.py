@@ -161,9 +161,9 @@ class Calls:
         if outcome is None:
             job.cancel()
             outcome, seconds = job.cut_off(), perf_counter() - job.began
-            if job.began:
+            if job.away:
                 self._journal.late.append(job)
-            else:  # an interrupt struck just before its start
+            else:  # an interrupt struck just before its start, or just after its end
                 job.leave()
         result, self._sources[id] = outcome
         if job.usage:

@@ -57,7 +57,7 @@ class CallJob(Job):
         if error is None:
             text, images = render(self.value)
             self.outcome = self._ending("ok", text, self.value, images)
-        elif isinstance(error, KeyboardInterrupt | SystemExit) or (self.given_up and not isinstance(error, Exception)):
+        elif not isinstance(error, Exception):  # such as a loop that ends, and cancels the call before its run
             self.outcome = self.cut_off()
         else:
             self.outcome = self._ending("failed", f"The tool raised {describe(error)}")

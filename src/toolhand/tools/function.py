@@ -128,11 +128,11 @@ class Function(StandIn):
             return "action"
         return "overlap" if self.is_async or self.mark.parallel else "serial"
 
-    def belong_to(self, owner: Gated) -> None:
+    def belong_to(self, owner: Gated, name: str = "") -> None:
         """Make this one of an object's tools, which wait for each other and close together."""
         self.owner, self.gate = owner, gate_of(owner)
         if self.mark is _ACTION:  # an override that is not marked again is what the method that it overrides was
-            name = getattr(self.callable, "__name__", "")
+            name = name or getattr(self.callable, "__name__", "")
             self.mark = next(filter(None, (mark_of(vars(cls).get(name)) for cls in type(owner).__mro__)), _ACTION)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

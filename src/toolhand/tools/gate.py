@@ -78,6 +78,8 @@ class Gate:
     def _check_progress(self, job: Job) -> None:
         """Refuse a wait that might never end."""
         with self._lock:
+            for other in [other for other in (*self._queue, *self._inside) if other.stranded]:
+                self.leave(other)
             if job not in self._queue:
                 return
             inside, others = list(self._inside), [*self._inside, *self._queue]
@@ -86,6 +88,26 @@ class Gate:
                 raise Conflict(f"An earlier call to {other.function.name} is still running, and may yet take effect.")
         if job.loop is None and any(other.needs_thread == threading.get_ident() for other in others):
             raise Conflict(f"This {self.name} is busy on the event loop that this call would block. Await the call.")
+        if job.parent and _in_a_circle(job):
+            raise Conflict(f"This {self.name} is busy with a call that is itself waiting for this one to end.")
+
+    def _awaited(self) -> list[Job]:
+        """The calls that hold the queue up."""
+        with self._lock:
+            return [other for other in self._inside if any(_clash(job, other) for job in self._queue)]
+
+
+def _in_a_circle(job: Job) -> bool:
+    """Whether objects that use each other have come to wait for each other."""
+    gates = list(_gates.values())
+    stuck = set(job.callers())  # calls that cannot end until `job` has run
+    while True:
+        held = [gate for gate in gates if gate._queue and not stuck.isdisjoint(gate._awaited())]
+        if not held or job.gate in held:
+            return bool(held)
+        for gate in held:
+            gates.remove(gate)
+            stuck.update(outer for waiter in list(gate._queue) for outer in waiter.callers())
 
 
 def _clash(job: Job, other: Job) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar, copy_context
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,8 @@ class Job:
     began = seconds = 0.0
     deadline = 0.0  # when it is, or was, given up on
     given_up = ended = False
+    away = False  # it was handed to a worker or a loop, where it can outlast its caller
+    _at_home = False  # it holds its object's own thread
     value: Any = None
     error: BaseException | None = None
     _key = ""
@@ -45,12 +47,34 @@ class Job:
         self._thunk = self._body.bind(arguments)
         self.parent, self.gate = RUNNING.get(), function.gate
         self.needs_thread = threading.get_ident() if loop else 0  # the thread whose event loop must turn for it to end
+        if self.gate and self.parent:  # a call made inside another to the same object waits only for its own like
+            for outer in self.callers():
+                if outer.function.gate is function.gate:
+                    self.gate = outer._inner = outer._inner or Gate(self.gate.name)
+                    break
+
+    def callers(self) -> Iterator[Job]:
+        """The calls under way that this one was made inside, nearest first."""
         outer = self.parent
-        while self.gate and outer:  # a call made inside another to the same object waits only for its own like
-            if outer.function.gate is function.gate and not outer.ended:
-                self.gate = outer._inner = outer._inner or Gate(self.gate.name)
-                break
+        while outer:
+            if not outer.ended:
+                yield outer
             outer = outer.parent
+
+    @property
+    def home_is_held(self) -> bool:
+        """Whether its object's thread waits for this call, and so could never run it."""
+        gate = self.function.gate
+        if gate and gate.thread.is_current:
+            return True
+        return self.gate is not gate and any(job._at_home and job.function.gate is gate for job in self.callers())
+
+    @property
+    def stranded(self) -> bool:
+        """Whether it will never leave its gate: an interrupt struck on the way, or its event loop has closed."""
+        if self.ended or (self.given_up and not self.away):
+            return True
+        return self.loop is not None and self.loop.is_closed() and bool(self.needs_thread or self._cancel)
 
     @property
     def key(self) -> str:
@@ -84,7 +108,10 @@ class Job:
             context.run(self._work)
         else:
             self.needs_thread = 0
-            workers = gate.thread if gate and function.pace != "overlap" else POOL
+            workers = POOL
+            if function.gate and function.pace != "overlap" and not self.home_is_held:
+                workers, self._at_home = function.gate.thread, True
+            self.away = True
             workers.submit(lambda: context.run(self._work))
 
     def cancel(self) -> bool:
@@ -93,7 +120,7 @@ class Job:
             self.given_up, self.deadline = True, perf_counter()
             if self._cancel:
                 self._cancel()
-            elif not self.ended and not self.function.mark.reads:
+            elif self.away and not self.ended and not self.function.mark.reads:
                 _unfinished.add(self)
         return self._cancel is not None
 
@@ -112,6 +139,7 @@ class Job:
             self._end(None, error)
             return
         if type(value) is not str and isinstance(value, Awaitable):
+            self.away, self._at_home = True, False
             self._cancel = spawn(value, self.loop or background_loop(), self._end)
             if self.given_up:
                 self._cancel()
@@ -137,10 +165,6 @@ def call(function: Function, arguments: Json, loop: AbstractEventLoop | None) ->
     job = Job(function, arguments, Mailbox(function.mark.timeout), loop)
     try:
         yield from job.enter()
-    except BaseException:
-        job.leave()
-        raise
-    try:
         job.start(inline=loop is None)
         if not job.ended:
             yield job.mailbox
@@ -149,6 +173,8 @@ def call(function: Function, arguments: Json, loop: AbstractEventLoop | None) ->
     except BaseException as error:
         if job.cancel() and not isinstance(error, GeneratorExit):
             yield from job.until_ended(perf_counter() + GRACE)
+        if not job.away:
+            job.leave()
         raise
     if job.error is not None:
         raise job.error

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
@@ -39,6 +39,11 @@ class Workers:
     def started(self) -> bool:
         return self._threads > 0
 
+    @property
+    def is_current(self) -> bool:
+        """Whether this code runs on one of these threads."""
+        return getattr(_serving, "workers", None) is self
+
     def submit(self, work: Callable[[], object]) -> None:
         """Run `work`, which must not raise."""
         with self._lock:
@@ -55,6 +60,7 @@ class Workers:
             self._work.put(None)
 
     def _serve(self) -> None:
+        _serving.workers = self
         while True:
             try:
                 work = self._work.get(timeout=self._patience)
@@ -71,6 +77,7 @@ class Workers:
             del work  # an idle thread must not keep a result alive
 
 
+_serving = threading.local()
 POOL = Workers(limit=1024, patience=60)
 _loops: list[AbstractEventLoop] = []
 _level = ContextVar("toolhand_loop_level", default=0)  # how many of them this code runs under
@@ -96,11 +103,14 @@ def spawn(
     awaitable: Awaitable[Any], loop: AbstractEventLoop, done: Callable[[Any, BaseException | None], object]
 ) -> Callable[[], None]:
     """Await on `loop`, from any thread, and pass `done` the value or the error. Returns a way to cancel."""
-    from asyncio import Task
+    from asyncio import CancelledError, Task
 
     tasks: list[Task[None]] = []
+    begun = False
 
     async def settle() -> None:
+        nonlocal begun
+        begun = True
         if loop in _loops:
             _level.set(_loops.index(loop) + 1)
         try:
@@ -113,14 +123,23 @@ def spawn(
     def start() -> None:
         tasks.append(loop.create_task(settle()))
         _tasks.add(tasks[0])
-        tasks[0].add_done_callback(_tasks.discard)
+        tasks[0].add_done_callback(finish)
+
+    def finish(task: object) -> None:
+        _tasks.discard(task)
+        if not begun:  # a task that is cancelled before its first step runs none of its code
+            if isinstance(awaitable, Coroutine):
+                awaitable.close()
+            done(None, CancelledError())
 
     def cancel() -> None:
-        # Two hops put this behind the task's first step; a task cancelled before it would never call `done`.
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(loop.call_soon, lambda: tasks[0].cancel())
+            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
 
-    loop.call_soon_threadsafe(start)
+    try:
+        loop.call_soon_threadsafe(start)
+    except RuntimeError:  # the loop has closed
+        finish(None)
     return cancel
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self
 
 from toolhand.drivers import aio, sync
@@ -35,8 +37,15 @@ class Tool(Gated, Provider):
             if name in vars(Tool) and name[0] != "_" and name != "close" and mark_of(value):
                 raise UsageError(f"{cls.__name__}.{name} would hide Tool's own {name}. Give the method another name.")
         for name in ("close", "aclose"):
-            if not hasattr(method := getattr(cls, name), "_toolhand_closes"):
+            method = inspect.getattr_static(cls, name)
+            if method is vars(Tool)[name]:  # a base that comes after Tool may have something to release
+                method = getattr(super(), name, method)
+            if isinstance(method, staticmethod) or not callable(method):
+                raise UsageError(f"{cls.__name__}.{name} releases the object, so it must be a method that takes self.")
+            if not hasattr(method, "_toolhand_closes"):
                 setattr(cls, name, _once(method))
+            elif name in vars(cls):
+                _mend_super(method._toolhand_closes, cls)
 
     def json_schema(self, format: Format = "openai-chat") -> list[Json]:
         """The value for a request's `tools` field: Chat Completions' unless `format` names another."""
@@ -65,10 +74,14 @@ class Tool(Gated, Provider):
 
     def close(self) -> Any:
         """Release what the object holds. Yours may be async; it runs once, after the calls that are under way."""
-        sync.perform(self._toolhand_close(None))
+        if _inside_close(self) and (inherited := getattr(super(), "close", None)):
+            return inherited()
+        return sync.perform(self._toolhand_close(None))
 
     async def aclose(self) -> None:
         """`close` for async code."""
+        if _inside_close(self) and (inherited := getattr(super(), "aclose", None)):
+            await inherited()
         await aio.perform(self._toolhand_close(aio.loop()))
 
     close._toolhand_closes = aclose._toolhand_closes = None  # type: ignore[attr-defined]
@@ -100,7 +113,7 @@ class Tool(Gated, Provider):
             raise UsageError(f"{type(self).__name__} offers nothing. Mark its methods with @action or @observation.")
         functions = [Function(method, name=name) for name, method in methods.items()]
         for function in functions:
-            function.belong_to(self)
+            function.belong_to(self, function.name)
         return functions
 
     def _toolhand_own(self, function: Callable[..., Any] | str) -> Function:
@@ -136,6 +149,14 @@ def _once(body: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
+def _mend_super(body: object, cls: type) -> None:
+    """attrs makes a class anew to give it slots, and mends `super()` only in the methods that it can see."""
+    if isinstance(body, FunctionType):
+        for name, cell in zip(body.__code__.co_freevars, body.__closure__ or (), strict=True):
+            if name == "__class__" and (old := cell.cell_contents) not in cls.__mro__ and old.__name__ == cls.__name__:
+                cell.cell_contents = cls
+
+
 def _inside_close(tool: Tool) -> bool:
     """Whether this is `super().close()`, or one of `close` and `aclose` calling the other."""
     return (job := RUNNING.get()) is not None and job is gate_of(tool).closer
@@ -144,7 +165,7 @@ def _inside_close(tool: Tool) -> bool:
 def _closing(tool: Tool, loop: AbstractEventLoop | None, body: Callable[[], Any] | None) -> Flow[Any]:
     """Run `body` as the object's last action, on the thread where its methods made what it holds."""
     gate = gate_of(tool)
-    if gate.closed:
+    if gate.closed or vars(tool).get("_toolhand_closed") == id(tool):
         return None
     last = Function(lambda: body and body(), name="close")
     last.is_async = inspect.iscoroutinefunction(body)
@@ -153,14 +174,16 @@ def _closing(tool: Tool, loop: AbstractEventLoop | None, body: Callable[[], Any]
     try:
         try:
             yield from closer.enter()
-            at_home = gate.thread.started and not gate.on_callers_thread and closer.gate is gate
+            at_home = gate.thread.started and not (gate.on_callers_thread or closer.home_is_held)
         except Conflict:  # a call hangs, and closing may be just what ends it
             closer.leave()
             at_home = False
         except UsageError:  # another thread closed it first
             return None
         gate.closed, gate.closer = True, closer
-        closer.start(inline=not at_home)
+        if hasattr(type(tool), "__del__"):  # the collector drops the gate before it calls that
+            vars(tool)["_toolhand_closed"] = id(tool)
+        closer.start(inline=not at_home or sys.is_finalizing())  # at exit, other threads run no more
         if not closer.ended:
             yield closer.mailbox
     finally:
