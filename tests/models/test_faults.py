@@ -290,3 +290,13 @@ def test_a_stream_that_is_labelled_as_json_is_still_read(vendor):
     label = {"Content-Type": "application/json"}
     vendor.script(lambda request: Raw(iter(vendor.format.events(Say("Hello"), request)), headers=label))
     assert "".join(vendor.agent().stream("Hi")) == "Hello"
+
+
+def test_a_model_that_cannot_see_a_tools_image_is_told_so(vendor, go):
+    def photograph():
+        return Image(PNG)
+
+    vendor.script(call("photograph"), Raw({"error": "This model does not support image input"}, 400), "Dark", "Bye")
+    chat = vendor.agent([photograph]).conversation()
+    assert [go(chat, prompt).text for prompt in ("Look", "Bye")] == ["Dark", "Bye"]
+    assert "Images left out" in vendor.results()[0]

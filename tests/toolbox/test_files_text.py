@@ -149,3 +149,12 @@ def test_an_edit_keeps_the_other_bytes_whatever_the_encoding_is_taken_for(noise)
         except ValueError:
             word = b"OLD"
         assert path.read_bytes() == noise + b" \n" + word + b"\n" + noise
+
+
+@pytest.mark.parametrize(
+    "text", ["naïve", "café", "25°C ± 2", "£20", "½ cup", "a\xa0b", "Müller;Köln", "it\u2019s 5 €"]
+)
+def test_a_short_windows_file_is_read_right_or_said_to_be_in_doubt(saved, text):
+    files, _ = saved(f"{text}\n".encode("cp1252"))
+    shown = files.read_file("a")
+    assert shown == f"{text}\n" or (text not in shown and "legacy_encoding" in shown)

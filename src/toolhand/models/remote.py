@@ -15,6 +15,7 @@ from toolhand.messages import Assistant, Usage
 from toolhand.models.http import Dropped, Post, Response, Route
 from toolhand.models.request import Hear, Part, Request, Restart
 from toolhand.models.retries import Pacer, delay
+from toolhand.models.sight import as_shown, without_images
 from toolhand.models.target import Target
 from toolhand.models.wire import codec_for
 from toolhand.models.wire.codec import Reader
@@ -52,10 +53,10 @@ class Remote:
             if self._pacer and (pause := self._pacer.reserve()) > 0:
                 yield from hear([Waiting(pause, "requests_per_minute")])
                 yield Sleep(pause)
-            response = None
+            response, shown = None, as_shown(request)
             try:
-                response = yield from self._send(request)
-                return (yield from self._receive(response, request, hear, tries + 1))
+                response = yield from self._send(shown)
+                return (yield from self._receive(response, shown, hear, tries + 1))
             except ModelError as raised:
                 error = self._without_secrets(raised)
             finally:
@@ -64,7 +65,7 @@ class Remote:
             tries += 1
             if error.kind == "bad_call":  # the model's mistake, which it can correct
                 return Assistant(finish="invalid", usage=Usage(tries), problem=str(error))
-            if mended < MAX_MENDS and self._codec.mend(error, request):
+            if mended < MAX_MENDS and (without_images(error, request) or self._codec.mend(error, shown)):
                 mended += 1
                 yield from hear([Restart(error)])
                 continue

@@ -53,9 +53,9 @@ def locate(
         vendor, model = None, name  # a server's own name may hold a colon, as Ollama's "mistral:7b" does
     if not model.strip():
         raise UsageError(f'{name!r} names no model. Write "{prefix}:MODEL".')
-    address = _split(vendor.base_url if vendor and base_url is None else base_url)
-    site = _site(address)
-    at_home = vendor is not None and site == _site(urlsplit(vendor.base_url))
+    address = split_url(vendor.base_url if vendor and base_url is None else base_url)
+    site = site_of(address)
+    at_home = vendor is not None and site == site_of(urlsplit(vendor.base_url))
     if vendor and at_home and vendor.keys and api_key is None:  # a key from the environment goes to its vendor alone
         api_key = key_of(vendor)
         if api_key is None and not settings.headers:
@@ -71,7 +71,7 @@ def locate(
     return target, (api_key or "").strip() or None, login
 
 
-def _split(base_url: str | None) -> SplitResult:
+def split_url(base_url: str | None) -> SplitResult:
     try:
         address = urlsplit(str(base_url).strip())
         if address.scheme in ("http", "https") and address.hostname and address.port != 0:
@@ -81,7 +81,7 @@ def _split(base_url: str | None) -> SplitResult:
     raise UsageError("base_url must be an http or https address, such as http://localhost:8000/v1.")
 
 
-def _site(address: SplitResult) -> str:
+def site_of(address: SplitResult) -> str:
     host = address.netloc.rpartition("@")[2].lower()
     return f"{address.scheme}://{host.removesuffix(':443' if address.scheme == 'https' else ':80')}"
 

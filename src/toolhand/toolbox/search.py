@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from toolhand.errors import UsageError
-from toolhand.models.target import _site, _split
+from toolhand.models.target import site_of, split_url
 from toolhand.toolbox.service import Service, checked, plain
 from toolhand.tools.marks import observation
 from toolhand.tools.tool import Tool
@@ -81,7 +81,7 @@ class WebSearch(Tool):
             raise UsageError(f"The provider must be one of {', '.join(_NAMES)}.")
         if (url := _HOMES.get(name) if base_url is None else base_url) is None:
             raise UsageError('SearXNG needs the address of an instance: WebSearch("searxng", base_url=...).')
-        at_home = _site(_split(url)) == _HOMES.get(name)
+        at_home = site_of(split_url(url)) == _HOMES.get(name)
         key = (keys.get(name, "") if api_key is None and at_home else api_key or "").strip()
         if name == "brave" and at_home and not key:
             raise UsageError("Brave needs a key: set BRAVE_API_KEY, or pass api_key=. Tavily needs none.")

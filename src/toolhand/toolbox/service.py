@@ -15,7 +15,7 @@ import msgspec
 from toolhand.errors import ModelError, ToolhandError, UsageError
 from toolhand.models.http import Response, Route
 from toolhand.models.retries import delay
-from toolhand.models.target import _site, _split
+from toolhand.models.target import site_of, split_url
 from toolhand.tools.results import encodable
 
 T = TypeVar("T")
@@ -41,14 +41,14 @@ class Service:
     def __init__(
         self, name: str, base_url: str, headers: dict[str, str], timeout: float, advice: dict[int, str], key: str = ""
     ) -> None:
-        address = _split(base_url)
+        address = split_url(base_url)
         if address.query or address.fragment:
             raise UsageError("base_url cannot have a ? or a # part.")
         if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < float("inf"):
             raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}.")
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise UsageError("The key or the contact holds a character that HTTP cannot carry.")
-        self.name, self.url = name, _site(address) + address.path.rstrip("/")
+        self.name, self.url = name, site_of(address) + address.path.rstrip("/")
         self._timeout, self._advice, self._secrets = timeout, advice, [key]
         self._headers = {"accept": "application/json", "user-agent": "toolhand", **headers}
         self._not_before = 0.0

@@ -25,7 +25,6 @@ BUDGETS = {"low": 2_000, "medium": 8_000, "high": 16_000, "xhigh": 32_000, "max"
 BUDGETS_ONLY = r"claude-(3|[a-z]+-4([-.][015]\b|[-@]2025))"  # models from before adaptive thinking
 ALWAYS_THINKS = r"claude-(fable|mythos|opus-5[-.][56]\b|sonnet-5[-.]6\b)"
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-IMAGES_REFUSED = "[Images left out: the server refused one in this conversation as too large or unreadable.]"
 UNIONS = ("allOf", "anyOf", "oneOf")
 VOID_THINKING = r"bound to a different conversation|Invalid `\w+` in `\w*thinking` block|thinking` blocks .* modified"
 
@@ -84,26 +83,25 @@ class Anthropic(Codec):
         return items
 
     def mend(self, error: ModelError, request: Request) -> bool:
-        """Give up the thinking so far, and the tools' images if one is refused. What comes later is sent as usual."""
-        void, blind = request.memo.get(self.origin, (0, 0))
-        messages, words = request.messages, str(error) if error.kind == "request" else ""
-        if "image.source" in words and any(isinstance(m, ToolResult) and m.images for m in messages[blind:]):
-            blind = len(messages)
-        elif void == len(messages) or not re.search(VOID_THINKING, words):
+        """Give up the thinking so far. What comes later is sent as usual."""
+        count = len(request.messages)
+        if (
+            error.kind != "request"
+            or request.memo.get(self.origin) == count
+            or not re.search(VOID_THINKING, str(error))
+        ):
             return False
-        request.memo[self.origin] = len(messages), blind
+        request.memo[self.origin] = count
         return True
 
     def encode(self, request: Request) -> bytes:
-        (void, blind), no_tools = request.memo.get(self.origin, (0, 0)), not request.brief.tools
+        void, no_tools = request.memo.get(self.origin, 0), not request.brief.tools
         if not (void or no_tools):
             return super().encode(request)
-        shown, memo = request.memo.setdefault((self.origin, void, blind, no_tools), ([], {}))
+        shown, memo = request.memo.setdefault((self.origin, void, no_tools), ([], {}))
         for message in request.messages[len(shown) :]:
             if len(shown) < void and isinstance(message, Assistant):
                 message = replace(message, native=None)
-            elif len(shown) < blind and isinstance(message, ToolResult) and message.images:
-                message = replace(message, content=f"{message.content}\n{IMAGES_REFUSED}", images=())
             shown.append(_in_words(message) if no_tools else message)
         return super().encode(replace(request, messages=shown, memo=memo))
 

@@ -27,6 +27,16 @@ _COMMON = [
 class Encoding(Struct, frozen=True):
     codec: str = "utf-8"
     mark: bytes = b""
+    sure: bool = True
+
+    def doubt(self, data: bytes) -> str:
+        """A word for the reader, if so few characters decided it that the commonest legacy encoding may be meant."""
+        if self.sure or self.decode(data) == data.decode("cp1252", "replace"):
+            return ""
+        return (
+            f"\n[This file is not valid UTF-8, and has too few accented characters to tell its encoding. They are "
+            f"shown as {self.codec}, and may be wrong. Save it as UTF-8, or give Files a legacy_encoding.]"
+        )
 
     def reader(self, file: BinaryIO) -> io.TextIOWrapper:
         file.seek(len(self.mark))
@@ -62,16 +72,16 @@ def candidates(legacy: str | None) -> list[str]:
 
 def encoding_of(data: bytes, among: list[str]) -> Encoding | None:
     """None for binary data."""
-    name = chardet.detect(
+    found = chardet.detect(
         data,
         max_bytes=MAX_BYTES,
         include_encodings=among,
         no_match_encoding="utf-8",
         prefer_superset=False,
         compat_names=False,
-    )["encoding"]
-    if name is None:
+    )
+    if (name := found["encoding"]) is None:
         return None
     name = codecs.lookup("utf-8" if name == "ascii" else name).name  # so that ASCII files can take any new text
     marked = (Encoding(codec, "\ufeff".encode(codec)) for codec in _MARKED.get(name, ()))
-    return next((each for each in marked if data.startswith(each.mark)), Encoding(name))
+    return next((each for each in marked if data.startswith(each.mark)), Encoding(name, sure=found["confidence"] > 0.1))

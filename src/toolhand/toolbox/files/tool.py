@@ -28,7 +28,7 @@ class Files(Tool):
     """
 
     def __init__(self, root: str | os.PathLike[str], *, legacy_encoding: str | None = None) -> None:
-        self._encodings = candidates(legacy_encoding)
+        self._legacy, self._encodings = legacy_encoding, candidates(legacy_encoding)
         self._folder = Folder(root)
         self.root = self._folder.root
 
@@ -54,7 +54,8 @@ class Files(Tool):
             data = file.read(MAX_BYTES + 1)
             if encoding := encoding_of(data, self._encodings):
                 with encoding.reader(file) as reader:
-                    return lines.page(reader, start_line, end_line, start_column)
+                    page = lines.page(reader, start_line, end_line, start_column)
+                return page if self._legacy else page + encoding.doubt(data)
             name = self._folder.name(real)
             if not image_type(data):
                 raise ValueError(f"{name!r} is a binary file. Only text and PNG, JPEG, GIF or WebP images can be read.")
