@@ -121,8 +121,8 @@ def test_late_content_is_waited_for(browser, site):
 
 
 def test_dialogs_are_reported_and_confirmed_only_on_request(browser, site):
-    page = "<script>alert('Hello')</script><button onclick=\"out.textContent=confirm('Sure?')\">Wipe</button><p id=out>"
-    assert "'Hello'" in browser.open_url(site.page(page))
+    page = "<script>alert('Hi')</script><button onclick=\"out.innerText=confirm('Sure?')\">Wipe</button><p id=out>"
+    assert "'Hi'" in browser.open_url(site.page(page))
     assert re.search(r"(?s)Sure\?.*false$", browser.click_element("Wipe"))
     assert browser.click_element("Wipe", accept=True).endswith("true")
 

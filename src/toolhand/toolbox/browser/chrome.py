@@ -91,7 +91,7 @@ class Chrome:
         config = ClientConfig(
             url,
             proxy=DriverProxy({"proxyType": ProxyType.DIRECT}),
-            timeout=int(self._timeout) + 30,
+            timeout=int(self._timeout) + 15,  # the driver never returns from a click whose handler spins
             init_args_for_pool_manager={"init_args_for_pool_manager": {"retries": False}},
         )
         connection = ChromiumRemoteConnection(url, "goog", "chrome", client_config=config)

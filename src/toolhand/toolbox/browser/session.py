@@ -54,7 +54,7 @@ class Session:
         try:
             yield
         except (errors.WebDriverException, HTTPError) as error:
-            if not self.responds():
+            if isinstance(error, HTTPError) or not self.responds():  # a driver that is stuck stays so
                 self.chrome.stop()
                 raise RuntimeError("The browser crashed or hung. Use open_url to start again.") from None
             if isinstance(error, errors.TimeoutException):
