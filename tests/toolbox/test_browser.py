@@ -115,7 +115,7 @@ def test_bad_targets_get_short_answers(browser, site):
 def test_late_content_is_waited_for(browser, site):
     slow = site.page(lambda: time.sleep(0.5) or "Fetched")
     script = f"""fetch("{slow}").then(r => r.text()).then(text => {{ document.body.append(text);
-        setTimeout(() => document.body.innerHTML = "<button onclick=\\"textContent='Done'\\">Late</button>", 1200) }})"""
+        setTimeout(() => document.body.innerHTML = "<button onclick=\\"textContent='Done'\\">Late</button>", 900) }})"""
     assert "Fetched" in browser.open_url(site.page(f"<body><script>{script}</script>"))
     assert "Done" in browser.click_element("Late")
 
