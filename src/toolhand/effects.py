@@ -30,6 +30,11 @@ class Effect(Protocol):
 Flow = Generator[Effect | list[Any], Any, T]
 
 
+def handing(*batches: list[Any]) -> Flow[None]:
+    """A flow that only hands these to the reader. `yield from` takes a tuple, at less cost than a generator."""
+    return batches  # type: ignore[return-value]
+
+
 def keeping(flow: Flow[T], values: list[T]) -> Flow[None]:
     values.append((yield from flow))
 

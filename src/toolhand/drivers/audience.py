@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Literal
 
-from toolhand.effects import Await, Flow
+from toolhand.effects import Await, Flow, handing
 from toolhand.events import Event, TextDelta
 
 Listener = Callable[[Event], object]
@@ -41,15 +41,18 @@ class Audience:
 
     def tell(self, news: list[Any]) -> Flow[None]:
         if self.listeners or self.reader == "events":
-            events = [TextDelta(item) if type(item) is str else item for item in news]
-            for event in events:
-                for listener in self.listeners:
-                    if (answer := listener(event)) is not None and isinstance(answer, Awaitable):
-                        yield Await(answer)
-            if self.reader == "events":
-                yield events
-        if self.reader == "text":
-            yield [item for item in news if type(item) is str]
+            return self._tell_events(news)
+        text = self.reader and [item for item in news if type(item) is str]
+        return handing(text) if text else handing()
+
+    def _tell_events(self, news: list[Any]) -> Flow[None]:
+        events = [TextDelta(item) if type(item) is str else item for item in news]
+        for event in events:
+            for listener in self.listeners:
+                if (answer := listener(event)) is not None and isinstance(answer, Awaitable):
+                    yield Await(answer)
+        if self.reader:
+            yield events if self.reader == "events" else [item for item in news if type(item) is str]
 
     def tell_now(self, events: list[Event]) -> Flow[None]:
         """Tell the listeners of a run that can wait no more. An async one gets no time."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.early import Early
-from toolhand.effects import Flow
+from toolhand.effects import Flow, handing
 from toolhand.errors import ModelError
 from toolhand.events import Event, TextDiscarded
 from toolhand.messages import Call
@@ -27,6 +27,7 @@ class Relay:
         self._pieces: list[str] = []
         self.last: list[str] = []  # the pieces of the reply before
         self.early: Early | None = None
+        self._plain = False  # the next piece of text needs only to be handed on
         self._gap = False  # an earlier reply had text, which must not run into this one's
         self._echo: tuple[str, int, ModelError] | None = None  # text to be repeated, how much has been, and why
 
@@ -36,6 +37,12 @@ class Relay:
         return "".join(self._pieces)
 
     def hear(self, parts: list[Part]) -> Flow[None]:
+        if self._plain and len(parts) == 1 and type(piece := parts[0]) is str:
+            self._pieces.append(piece)
+            return handing(parts)
+        return self._hear(parts)
+
+    def _hear(self, parts: list[Part]) -> Flow[None]:
         try:
             if self._audience.reader is None or (self._withhold and self._audience.reader == "text"):
                 yield from self._audience.tell([item for p in parts if type(p) is not str and (item := self._sift(p))])
@@ -60,13 +67,14 @@ class Relay:
             if audience.reader == "text":
                 yield ["\n\n"]
         self._pieces += text
+        self._plain = audience.reader == "text" and not (audience.listeners or self._gap or self._echo)
         yield from audience.tell(news)
 
     def end_reply(self) -> None:
         if self._echo:
             raise Final(self._echo[2])
         self._gap = self._gap or bool(self._pieces)
-        self.last, self._pieces = self._pieces, []
+        self.last, self._pieces, self._plain = self._pieces, [], False
 
     def _sift(self, part: Part) -> str | Event | None:
         if isinstance(part, str):

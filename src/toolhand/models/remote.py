@@ -133,7 +133,7 @@ class Remote:
             if payloads := events.feed(chunk):
                 arrived = monotonic()
                 if parts := reader.events(payloads):
-                    if half or not "".join([part for part in parts if type(part) is str]).isascii():
+                    if half or not _ascii(parts):
                         parts, half = _whole_characters(parts, half)
                     yield from hear(parts)
                 heard = monotonic()
@@ -174,6 +174,13 @@ class Remote:
 
 def _too_large() -> ModelError:
     return ModelError(f"The reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MB.", kind="too_large")
+
+
+def _ascii(parts: list[Part]) -> bool:
+    for part in parts:  # noqa: SIM110 (`all` costs three times as much, on each piece of a stream)
+        if type(part) is str and not part.isascii():
+            return False
+    return True
 
 
 def _whole_characters(parts: list[Part], half: str) -> tuple[list[Part], str]:

@@ -8,6 +8,7 @@ import io
 import os
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from time import monotonic
 from typing import NoReturn
 
 import aiohttp
@@ -94,11 +95,13 @@ def _fail(route: Route, error: Exception) -> NoReturn:
 
 
 class Reply:
-    __slots__ = ("_response", "_route", "status")
+    __slots__ = ("_response", "_route", "_silent_since", "_watch", "status")
 
     def __init__(self, route: Route, response: aiohttp.ClientResponse) -> None:
         self._route, self._response = route, response
         self.status = response.status
+        self._watch: asyncio.TimerHandle | None = None
+        self._silent_since = 0.0
 
     @property
     def ended(self) -> bool:
@@ -108,10 +111,23 @@ class Reply:
         return self._response.headers.get(name, "")
 
     async def wait(self) -> bytes:
+        if self._watch is None and (connection := self._response.connection) and connection.protocol:
+            connection.protocol.read_timeout = None  # aiohttp would set a new timer for each piece of a stream
+            self._check_silence()
+        self._silent_since = monotonic()
         try:
             return await self._response.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             _fail(self._route, error)
+        finally:
+            self._silent_since = 0.0
+
+    def _check_silence(self) -> None:
+        left = self._route.timeout - (monotonic() - self._silent_since if self._silent_since else 0)
+        if left > 0:
+            self._watch = asyncio.get_running_loop().call_later(left, self._check_silence)
+        else:
+            self._response.content.set_exception(TimeoutError())
 
     def rest(self) -> Effect:
         return Await(self._linger())
@@ -122,6 +138,8 @@ class Reply:
                 await self._response.content.readany()
 
     def close(self) -> None:
+        if self._watch:
+            self._watch.cancel()
         self._response.close()  # a body that has all arrived has already given its connection back
 
 
