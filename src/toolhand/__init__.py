@@ -1,12 +1,13 @@
 """Hand Python functions and classes to any language model as tools."""
 
 from toolhand import events
-from toolhand.agent import Agent, Conversation, aask, ask
+from toolhand.agent import Agent, aask, ask
+from toolhand.conversation import Conversation
 from toolhand.drivers.streams import AsyncStream, Stream
-from toolhand.errors import ArgumentError, Conflict, LimitError, ModelError, ToolhandError, UsageError
+from toolhand.errors import ArgumentError, Conflict, LimitError, ModelError, StoreError, ToolhandError, UsageError
 from toolhand.messages import Image, Usage
 from toolhand.models.model import Model
-from toolhand.result import Result, Source
+from toolhand.result import Pending, Result, Source
 from toolhand.tools.function import Function
 from toolhand.tools.job import current_call
 from toolhand.tools.marks import action, observation
@@ -23,8 +24,10 @@ __all__ = [
     "LimitError",
     "Model",
     "ModelError",
+    "Pending",
     "Result",
     "Source",
+    "StoreError",
     "Stream",
     "Tool",
     "ToolhandError",

@@ -1,29 +1,30 @@
-"""`Agent`, `Conversation` and `ask`: wiring only."""
+"""`Agent` and `ask`: wiring only."""
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 
-from toolhand.drivers import aio, late, sync
+from toolhand.conversation import Conversation, Runner, RunOptions
+from toolhand.drivers import aio, sync
 from toolhand.drivers.audience import Audience, Listener
-from toolhand.drivers.plan import Plan
-from toolhand.drivers.run import Run
-from toolhand.drivers.streams import AsyncStream, Stream, acomplete, complete
+from toolhand.drivers.plan import Actions, Approve, Plan, Setup
+from toolhand.drivers.run import Options, Run
 from toolhand.effects import Flow
-from toolhand.engine.decide import Rules
-from toolhand.engine.journal import History
-from toolhand.errors import Conflict, UsageError
-from toolhand.messages import Message
+from toolhand.engine.journal import Decided, Terms
+from toolhand.errors import UsageError
+from toolhand.messages import Message, User
 from toolhand.models.model import Model
 from toolhand.models.vendors import default_model
-from toolhand.prompts import Prompt, read_history, read_prompt
+from toolhand.prompts import Prompt
 from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
 from toolhand.result import Result
-from toolhand.stores.memory import Journal, MemoryStore
+from toolhand.stores import Store, Summary, open_store
+from toolhand.stores.journal import Journal
+from toolhand.stores.shelf import Shelf
 from toolhand.tools.function import Function
 from toolhand.tools.toolset import Provider, Toolset
 
@@ -33,38 +34,7 @@ if TYPE_CHECKING:
 F = TypeVar("F")
 
 
-class RunOptions(TypedDict, total=False):
-    """What one run may set for itself."""
-
-    max_calls: int | None
-    max_attempts: int | None
-    data: Any
-
-
-class _Runner:
-    """The four calls, which an agent and a conversation share."""
-
-    def run(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Result:
-        """Let the model call tools until it answers."""
-        return complete(self._prepare(prompt, **options))
-
-    async def arun(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Result:
-        """`run` for async code."""
-        return await acomplete(self._prepare(prompt, **options))
-
-    def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Stream:
-        """`run`, to be iterated for pieces of text or, through `.events()`, for every event."""
-        return Stream(self._prepare(prompt, **options))
-
-    def astream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> AsyncStream:
-        """`stream` for `async for`."""
-        return AsyncStream(self._prepare(prompt, **options))
-
-    def _prepare(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run:
-        raise NotImplementedError
-
-
-class Agent(_Runner, Provider):
+class Agent(Runner, Provider):
     """A model and its tools. Each run starts afresh, so threads and tasks can share one agent."""
 
     def __init__(
@@ -77,6 +47,9 @@ class Agent(_Runner, Provider):
         protocol: Protocol = "auto",
         max_calls: int = 100,
         max_attempts: int = 3,
+        actions: Actions = "run",
+        approve: Approve | None = None,
+        store: str | os.PathLike[str] | Store | None = None,
         on_event: Listener | None = None,
         verbose: bool = False,
     ) -> None:
@@ -84,13 +57,18 @@ class Agent(_Runner, Provider):
             raise UsageError(f"system_prompt is text, not {type(system_prompt).__name__}.")
         if not (on_event is None or callable(on_event)):
             raise UsageError("on_event must be a function that takes one event.")
+        if actions != "run" and actions not in get_args(Actions):
+            raise UsageError(f"actions is one of {', '.join(get_args(Actions))}, not {actions!r}.")
+        if not (approve is None or callable(approve)):
+            raise UsageError("approve must be a function that takes a pending call, and returns True or False.")
         if protocol != "auto" and protocol not in get_args(Protocol):
             raise UsageError(f"protocol is one of {', '.join(get_args(Protocol))}, not {protocol!r}.")
         toolset = Toolset(
             [tools] if callable(tools) or isinstance(tools, Provider) or not isinstance(tools, Iterable) else tools
         )
         model = model if isinstance(model, Model) else Model(default_model() if model is None else model)
-        self._plan = Plan(model, protocol, toolset, system_prompt, None if output_type is None else Output(output_type))
+        output = None if output_type is None else Output(output_type)
+        self._plan = Plan(Setup(model, protocol, system_prompt, output, actions, approve), toolset)
         self.max_calls = _limit("max_calls", max_calls, 0)
         self.max_attempts = _limit("max_attempts", max_attempts, 1)
         self._listeners: tuple[Listener, ...] = (on_event,) if on_event else ()
@@ -98,17 +76,17 @@ class Agent(_Runner, Provider):
             from toolhand.verbose import Printer
 
             self._listeners += (Printer(),)
-        self._store = MemoryStore()
+        self._shelf = Shelf(None if store is None else open_store(store))
         self._lock, self._closing = threading.Lock(), threading.Lock()
 
     @property
     def model(self) -> Model:
-        return self._plan.model
+        return self._plan.setup.model
 
     def register(self, function: F) -> F:
         """Add a tool, for the runs that start from now on. Works as a decorator."""
         with self._lock:
-            self._plan = self._plan.with_tools(self._plan.tools.plus(function))
+            self._plan = Plan(self._plan.setup, self._plan.tools.plus(function))
         return function
 
     def conversation(
@@ -117,11 +95,15 @@ class Agent(_Runner, Provider):
         """A chat that remembers. An `id` that was used before gives that conversation again."""
         return Conversation(self, id, messages)
 
+    def conversations(self, limit: int | None = None) -> list[Summary]:
+        """The conversations that can be asked for by id, the latest first."""
+        return self._shelf.summaries(limit)
+
     def as_tool(self, name: str, description: str) -> Function:
         """This agent as another's tool. Each call is a run of its own, and an action unless you mark it otherwise."""
         from toolhand.drivers.nested import as_function
 
-        function = as_function(self._prepare, self._plan.output is not None, name, description)
+        function = as_function(self._prepare, self._plan.setup.output is not None, name, description)
         function.owner = self
         return function
 
@@ -154,10 +136,12 @@ class Agent(_Runner, Provider):
                 yield from self._plan.tools.close(loop)
             finally:
                 self._closing.release()
+                if store := self._shelf.store:
+                    store.close()
 
     def _prepare(
         self,
-        prompt: Prompt,
+        opening: User | tuple[Decided, ...],
         journal: Journal | None = None,
         *,
         max_calls: int | None = None,
@@ -167,58 +151,19 @@ class Agent(_Runner, Provider):
     ) -> Run:
         if unknown:
             raise UsageError(f"A run has no option {min(unknown)!r}. It takes {', '.join(RunOptions.__annotations__)}.")
-        plan = self._plan
-        for gate in plan.tools.gates:
+        for gate in self._plan.tools.gates:
             gate.check_open()
-        rules = Rules(
-            plan.paces,
-            self.max_calls if max_calls is None else _limit("max_calls", max_calls, 0),
-            self.max_attempts if max_attempts is None else _limit("max_attempts", max_attempts, 1),
+        options = Options(
+            None if max_calls is None else _limit("max_calls", max_calls, 0),
+            None if max_attempts is None else _limit("max_attempts", max_attempts, 1),
+            data,
         )
-        return Run(plan, rules, journal or Journal(), read_prompt(prompt), Audience(self._listeners), data)
+        journal, limits = journal or self._shelf.open(None), Terms(self.max_calls, self.max_attempts)
+        keep = id if journal.root else self._shelf.keep  # a nested run's journal is kept by the one around it
+        return Run(self._plan, journal, opening, Audience(self._listeners), options, limits, keep)
 
     def __repr__(self) -> str:
         return f"Agent({self.model!r}, tools={list(self._plan.tools.functions)})"
-
-
-class Conversation(_Runner):
-    """A history with an agent, from `agent.conversation()`. It takes one run at a time."""
-
-    def __init__(self, agent: Agent, id: str | None, messages: Iterable[Message | Mapping[str, Any]]) -> None:
-        if not (id is None or (isinstance(id, str) and id)):
-            raise UsageError("A conversation's id is text, and not empty. Give a starting history as messages=...")
-        self._agent, self._id = agent, id
-        journal = Journal()
-        if history := read_history(() if messages is None else messages):
-            journal.append(History(history))
-        self._journal = journal if id is None else agent._store.keep(id, journal)
-        if history and self._journal is not journal:
-            raise UsageError(f"Conversation {id!r} exists already, so it cannot take a starting history. Use a new id.")
-
-    @property
-    def id(self) -> str:
-        """What `agent.conversation(id)` finds this one by."""
-        if self._id is None:  # until a program has seen the id it cannot ask again, so the store need not keep it
-            self._id = self._journal.nonce
-            self._agent._store.keep(self._id, self._journal)
-        return self._id
-
-    @property
-    def messages(self) -> list[Message]:
-        """The history, as the model will see it."""
-        if any(job.outcome for job in self._journal.late):
-            with suppress(Conflict), self._journal.held():  # a run that holds it will record them itself
-                late.record(self._journal)
-        state = self._journal.state
-        return [*state.system, *state.view]
-
-    def reset(self) -> None:
-        """Forget everything, the starting history too."""
-        with self._journal.held():
-            self._journal.restart()
-
-    def _prepare(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run:
-        return self._agent._prepare(prompt, self._journal, **options)
 
 
 def ask(tools: Any, prompt: Prompt, **options: Any) -> Result:

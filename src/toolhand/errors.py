@@ -57,7 +57,11 @@ class LimitError(ToolhandError):
 
 
 class Conflict(ToolhandError):
-    """Another run holds the conversation."""
+    """Another run holds the conversation, or a pending call has been answered already."""
+
+
+class StoreError(ToolhandError):
+    """The store could not be read or written. No action has run without its record."""
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:

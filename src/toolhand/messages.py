@@ -23,6 +23,7 @@ Status = Literal[
     "failed",  # the tool ran and raised
     "rejected",  # the call was malformed, so the tool never ran
     "skipped",  # the call never ran, through no fault of its own
+    "denied",  # the call never ran, because a person or the program's rules refused it
     "blocked",  # the call never ran, because an earlier one that was cut off stood in its way
     "cut_off",  # the tool started, and the run stopped waiting for it
 ]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from toolhand.errors import UsageError
 from toolhand.messages import Json, Usage
 
 
@@ -20,6 +21,15 @@ class Source(Struct, frozen=True):
     exception: BaseException | None = None
 
 
+class Pending(Struct, frozen=True):
+    """A call that waits for an answer: may it run, or did it take effect before its process died?"""
+
+    id: str
+    name: str
+    arguments: Json
+    reason: Literal["approval", "unknown_outcome"] = "approval"
+
+
 class Result(Struct, frozen=True):
     """A run's answer and how it came about. `status` is "failed" only on an error's `.result`."""
 
@@ -27,7 +37,22 @@ class Result(Struct, frozen=True):
     output: Any
     sources: list[Source]
     usage: Usage
-    status: Literal["done", "failed"] = "done"
+    status: Literal["done", "paused", "failed"] = "done"
+    pending: list[Pending] = []
+    conversation: str | None = None  # the id to go on by, if the run paused or the agent has a store
 
     def __str__(self) -> str:
         return self.text
+
+
+class PausedResult(Result, frozen=True):
+    """It has no `text` or `output`, so that a pause cannot pass for an answer."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("text", "output"):
+            waiting = ", ".join(f"{each.name} ({each.reason})" for each in self.pending)
+            raise UsageError(
+                f"The run is paused at {waiting}, so it has no {name}. Look at result.pending, and answer with "
+                f"agent.conversation({self.conversation!r}).resume(approve=..., deny=..., results=...)."
+            )
+        return super().__getattribute__(name)

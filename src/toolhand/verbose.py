@@ -28,6 +28,7 @@ _STYLES = {
     "error": ("bold red", "red"),
     "failed": ("bold red", "red"),
     "wait": ("bold yellow", "yellow"),
+    "paused": ("bold yellow", "yellow"),
     "discard": ("bold yellow", "yellow"),
     "thought": ("dim", "dim italic"),
     "says": ("dim", ""),
@@ -100,6 +101,9 @@ def _steps(event: events.Event, *, answer: bool) -> Iterator[tuple[str, str]]:
             yield "result", f"{source.name} in {_duration(event.seconds)}: {_value(source.content)}"
         case events.CallFinished(source=source):
             yield "error", f"{_shorten(source.name)} in {_duration(event.seconds)}: {_value(source.error or '')}"
+        case events.RunFinished(result=result) if result.status == "paused":
+            for pending in result.pending:
+                yield "paused", f"{pending.id}: {_call(pending.name, pending.arguments)} ({pending.reason})"
         case events.RunFinished():
             if answer:
                 yield "answer", event.result.text

@@ -11,15 +11,17 @@ from msgspec.structs import replace
 from toolhand.drivers import late
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.early import Early
-from toolhand.drivers.job import CallJob
+from toolhand.drivers.job import CallJob, Suspended
+from toolhand.drivers.sources import recall
 from toolhand.effects import Flow, Mailbox
 from toolhand.engine.decide import Start
-from toolhand.engine.journal import Spent, Started
-from toolhand.errors import ArgumentError, Conflict
+from toolhand.engine.journal import Asked, Returned, Spent, Started
+from toolhand.engine.resume import unfinished
+from toolhand.errors import ArgumentError, Conflict, StoreError
 from toolhand.events import CallFinished, CallStarted, Event
 from toolhand.messages import Call, ToolResult
-from toolhand.result import Source
-from toolhand.stores.memory import Journal
+from toolhand.result import Pending
+from toolhand.stores.journal import Journal
 from toolhand.tools.gate import GRACE
 from toolhand.tools.results import describe, shorten
 from toolhand.tools.toolset import Toolset
@@ -33,7 +35,6 @@ class Calls:
         self._tools, self._journal, self._audience, self._data = tools, journal, audience, data
         self._mailbox: Mailbox[CallJob | Event] = Mailbox()
         self._running: dict[str, CallJob] = {}
-        self._sources: dict[str, Source | None] = {}  # in call order, whatever the order of ending
         self._early: Early | None = None
         self._first = 0  # how many calls the conversation had before this turn
         self._places: dict[str, int] = {}
@@ -49,13 +50,22 @@ class Calls:
         return self._early
 
     def expect(self, calls: tuple[Call, ...]) -> None:
-        self._places = {}
-        for place, call in enumerate(calls):
-            self._sources[call.id], self._places[call.id] = None, place
+        """Take on the calls of the journal's last reply."""
+        self._places = {call.id: place for place, call in enumerate(calls)}
+        self._first = len(self._journal.state.call_ids) - len(calls)
 
-    @property
-    def sources(self) -> list[Source]:
-        return [source for source in self._sources.values() if source]
+    def confirm(self, calls: list[Call]) -> Flow[None]:
+        """Put calls up for approval. Nobody is asked about one that could not run."""
+        for call in calls:
+            try:
+                self._tools.functions[call.name].bind(call.arguments)
+            except Exception as error:
+                if call is calls[0]:
+                    return (yield from self._reject(call, error))
+            else:
+                name = self._tools.functions[call.name].name
+                self._journal.append(Asked(call.id, (Pending(call.id, name, call.arguments),)))
+        return None
 
     def start(self, step: Start) -> Flow[None]:
         if step.pace == "action":
@@ -68,9 +78,8 @@ class Calls:
                 continue
             try:
                 job = self._job(call, self._places[call.id])
-            except Exception as error:  # the validators of a user's types may raise anything
-                why = shorten(str(error)) if isinstance(error, ArgumentError) else describe(error)
-                yield from self.settle(ToolResult(call.id, call.name, f"Not run. {why}", "rejected"))
+            except Exception as error:
+                yield from self._reject(call, error)
                 continue
             if reason := (yield from self._clear_way(job)):
                 yield from self.settle(ToolResult(call.id, call.name, f"Not run. {reason}", "blocked"))
@@ -82,6 +91,11 @@ class Calls:
                     yield from self._audience.catch_up()
             else:
                 job.start(inline=False)
+
+    def _reject(self, call: Call, error: Exception) -> Flow[None]:
+        """The validators of a user's types may raise anything."""
+        why = shorten(str(error)) if isinstance(error, ArgumentError) else describe(error)
+        return self.settle(ToolResult(call.id, call.name, f"Not run. {why}", "rejected"))
 
     def _clear_way(self, job: CallJob) -> Flow[str | None]:
         """Do all that comes before a job's start, or say why it must not run."""
@@ -98,6 +112,8 @@ class Calls:
             if not isinstance(error, Conflict):
                 raise
             return str(error)
+        if not job.function.mark.reads or job.function.nests:
+            yield from self._journal.commit()  # written ahead: after a crash, the store knows that it may have run
         return None
 
     def wait(self) -> Flow[None]:
@@ -112,7 +128,13 @@ class Calls:
             if isinstance(item, Event):
                 events.append(item)
             elif item.ended and self._running.get(item.call.id) is item:
-                events.append(self._close(item))
+                if isinstance(item.error, Suspended):
+                    self._suspend(item, item.error.pending)
+                elif item.function.nests and isinstance(item.error, StoreError | Conflict):
+                    raise item.error
+                else:
+                    events.append(self._close(item))
+        yield from self._journal.commit()
         yield from self._audience.tell(events)
         for job in [job for job in self._running.values() if not job.ended and 0 < job.deadline <= perf_counter()]:
             job.timed_out = True
@@ -138,18 +160,30 @@ class Calls:
             return []
         events: list[Event] = [self._close(self._running[id]) for id in list(turn.running)]
         for call in list(turn.waiting.values()):
-            events.append(self._never_ran(ToolResult(call.id, call.name, f"Not run: {reason}", "skipped")))
+            events.append(self._never_ran(unfinished(turn, call, reason)))
         return events
 
     def _job(self, call: Call, place: int) -> CallJob:
         key = f"{self._journal.nonce}-{self._first + place + 1}"  # a call's id is not final while its reply streams
-        return CallJob(
-            call, self._tools.functions[call.name], self._mailbox, self.loop, self._audience, key, self._data
-        )
+        function = self._tools.functions[call.name]
+        job = CallJob(call, function, self._mailbox, self.loop, self._audience, key, self._data)
+        if function.nests and (turn := self._journal.state.turn):
+            job.journal = self._journal.child(key)
+            job.answers = [replace(each, id=each.id[len(call.id) + 1 :]) for each in turn.passed_in.get(call.id, ())]
+        return job
 
     def _note(self, job: CallJob) -> None:
         self._running[job.call.id] = job
-        self._journal.append(Started(job.call.id, job.function.pace))
+        function = job.function
+        repeatable = function.mark.reads or function.mark.idempotent or function.nests
+        self._journal.append(Started(job.call.id, function.pace, repeatable))
+
+    def _suspend(self, job: CallJob, pending: list[Pending]) -> None:
+        id = job.call.id
+        if job.usage:
+            self._journal.append(Spent(job.usage))
+        self._journal.append(Asked(id, tuple(replace(each, id=f"{id}/{each.id}") for each in pending)))
+        del self._running[id]
 
     def _drop_early(self) -> None:
         if self._early:
@@ -160,25 +194,32 @@ class Calls:
         id, outcome, seconds = job.call.id, job.outcome, job.seconds
         if outcome is None:
             job.cancel()
-            outcome, seconds = job.cut_off(), perf_counter() - job.began
+            outcome, seconds = job.cut_off(), job.began and perf_counter() - job.began
             if job.away:
                 self._journal.late.append(job)
             else:  # an interrupt struck just before its start, or just after its end
                 job.leave()
-        result, self._sources[id] = outcome
+        result, source = outcome
+        self._journal.sources[id] = source
+        self._journal.children.pop(job.key, None)
+        if (
+            self._journal.store
+            and source.error is None
+            and not (type(source.output) is str and source.output == result.content)
+        ):
+            from toolhand.stores.rows import copy_if_plain
+
+            if kept := copy_if_plain(source.output):
+                self._journal.append(Returned(id, *kept))
         if job.usage:
             self._journal.append(Spent(job.usage))
         self._journal.append(result if result.call_id == id else replace(result, call_id=id))
         del self._running[id]
-        return CallFinished(id, outcome[1], seconds)
+        return CallFinished(id, source, seconds)
 
     def _never_ran(self, result: ToolResult) -> CallFinished:
         turn = self._journal.state.turn
         assert turn
-        function = self._tools.functions.get(result.name)
-        arguments = turn.waiting[result.call_id].arguments
-        source = Source(function.name if function else result.name, arguments, None, result.content, result.content)
+        source = recall(self._journal, self._tools, turn, turn.waiting[result.call_id], result)
         self._journal.append(result)
-        if result.status == "rejected":
-            self._sources[result.call_id] = source
         return CallFinished(result.call_id, source, 0.0)

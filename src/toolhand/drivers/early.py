@@ -22,7 +22,9 @@ class Early:
         name = self._tools.resolve(call.name)
         if name is None or self._tools.functions[name].pace == "action" or place >= self._room:
             self._barred = True
-        if self._barred or call.problem or not name or self._tools.functions[name].pace != "overlap":
+        if self._barred or call.problem or not name:
+            return
+        if (function := self._tools.functions[name]).pace != "overlap" or function.nests:  # its journal needs its place
             return
         try:
             job = self._make(Call(call.id, name, call.arguments), place)

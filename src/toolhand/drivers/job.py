@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from toolhand.drivers.audience import Audience
 from toolhand.effects import Mailbox
+from toolhand.engine.journal import Decided
 from toolhand.events import CallProgress, Event
 from toolhand.messages import Call, Image, Status, ToolResult, Usage
-from toolhand.result import Source
+from toolhand.result import Pending, Source
+from toolhand.stores.journal import Journal
 from toolhand.tools.function import Function
 from toolhand.tools.job import Job
 from toolhand.tools.results import describe, render
@@ -20,12 +23,21 @@ if TYPE_CHECKING:
 _UNSURE = "It may have taken effect in part or in full: check before repeating it."
 
 
+class Suspended(BaseException):
+    """The agent inside a call has paused."""
+
+    def __init__(self, pending: list[Pending]) -> None:
+        self.pending = pending
+
+
 class CallJob(Job):
     """Its events go to the run's mailbox. While the run's own thread is inside it, listeners hear them at once."""
 
     outcome: tuple[ToolResult, Source] | None = None
     usage: Usage | None = None  # of the agents that ran inside it
     timed_out = False
+    journal: Journal | None = None  # for an agent inside it, with the answers that it waits for
+    answers: Sequence[Decided] = ()
     inline_on = 0  # the run's thread, while that runs the function
 
     def __init__(
@@ -63,6 +75,8 @@ class CallJob(Job):
             self.outcome = self._ending("failed", f"The tool raised {describe(error)}")
 
     def cut_off(self) -> tuple[ToolResult, Source]:
+        if not self.began:
+            return self._ending("skipped", "Not run: the run was stopped first.")
         mark = self.function.mark
         why = f"timed out after {mark.timeout:g} s" if self.timed_out else "started but was interrupted"
         return self._ending("cut_off", f"The call {why}." if mark.reads else f"The call {why}. {_UNSURE}")

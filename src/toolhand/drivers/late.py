@@ -5,7 +5,7 @@ from __future__ import annotations
 from toolhand.drivers.job import CallJob
 from toolhand.effects import Flow
 from toolhand.engine.journal import Late
-from toolhand.stores.memory import Journal
+from toolhand.stores.journal import Journal
 from toolhand.tools.gate import GRACE
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from msgspec.structs import replace
 
-from toolhand.drivers.job import CallJob
+from toolhand.drivers.job import CallJob, Suspended
 from toolhand.drivers.run import Run
 from toolhand.drivers.streams import acomplete, complete
-from toolhand.errors import LimitError, ToolhandError
+from toolhand.engine.journal import Decided
+from toolhand.errors import LimitError, ModelError, ToolhandError
 from toolhand.events import CallFinished, Event, ReplyReceived, RunFailed
-from toolhand.messages import Usage
+from toolhand.messages import Usage, User
+from toolhand.prompts import read_prompt
 from toolhand.result import Result
 from toolhand.tools.function import Function
 from toolhand.tools.job import RUNNING
@@ -25,7 +27,7 @@ class _Abandoned(BaseException):
 
 
 def as_function(prepare: Callable[..., Run], typed: bool, name: str, description: str) -> Function:
-    """A tool that runs `prepare(prompt, data=...)`, in the style of the run that calls it."""
+    """A tool that runs `prepare(opening, journal, data=...)`, in the style of the run that calls it."""
 
     def ask(prompt: Annotated[str, "The whole task. It sees nothing else of this conversation."]) -> Any:
         with _Inner(prepare, prompt) as run:
@@ -36,10 +38,12 @@ def as_function(prepare: Callable[..., Run], typed: bool, name: str, description
             return answer(await acomplete(run))
 
     def answer(result: Result) -> Any:
+        if result.status == "paused" and isinstance(RUNNING.get(), CallJob):
+            raise Suspended(result.pending)
         return result.output if typed else result.text
 
     function = Function(ask, name=name, description=description)
-    function.async_twin = Function(aask)
+    function.async_twin, function.nests = Function(aask), True
     return function
 
 
@@ -52,14 +56,19 @@ class _Inner:
         if depth > MAX_DEPTH:
             raise LimitError(f"Agents are nested more than {MAX_DEPTH} deep. Do the task without asking another.")
         self._calls: list[str] = []
-        self._run = prepare(prompt, data=self._job and self._job.data)
+        job, journal, opening = self._job, None, cast("User | tuple[Decided, ...]", read_prompt(prompt))
+        if isinstance(job, CallJob) and job.function.nests and (journal := job.journal):
+            open = {each.id for each in journal.pending()}
+            if journal.state.prompt:  # the call has started before, and goes on where it stopped
+                opening = tuple(answer for answer in job.answers if answer.id in open)
+        self._run = prepare(opening, journal, data=job and job.data)
         self._run.audience.listeners += (self._hear,)
 
     def __enter__(self) -> Run:
         return self._run
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, ToolhandError) and self._calls:  # or the model would have it do them all again
+        if isinstance(error, ModelError | LimitError) and self._calls:  # or the model would have it do them all again
             told = (
                 f"{error} Before that it had made these calls, so do not ask for them again: {'; '.join(self._calls)}"
             )

@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from toolhand.messages import System
@@ -9,27 +16,55 @@ from toolhand.models.model import Model
 from toolhand.models.request import Brief
 from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
+from toolhand.result import Pending
 from toolhand.tools.toolset import Toolset
+
+Actions = Literal["run", "confirm", "deny"]
+Approve = Callable[[Pending], bool | Awaitable[bool]]
+
+
+class Setup(Struct, frozen=True):
+    model: Model
+    protocol: Protocol
+    system_prompt: str | None
+    output: Output | None
+    actions: Actions
+    approve: Approve | None
 
 
 class Plan:
-    """A model with the tools, instructions and output type that it is given. Never changed, so runs share it."""
+    """A setup with its tools. Never changed, so runs share it."""
 
-    def __init__(
-        self, model: Model, protocol: Protocol, tools: Toolset, system_prompt: str | None, output: Output | None
-    ) -> None:
-        self.model, self.tools, self.system_prompt, self.output = model, tools, system_prompt, output
-        self.protocol: Protocol = protocol
+    def __init__(self, setup: Setup, tools: Toolset) -> None:
+        self.setup, self.tools = setup, tools
         self.paces = {name: function.pace for name, function in tools.functions.items()}
-        self._brief = Brief(self._system(()), tools.specs(), output.schema if output else None)
-
-    def with_tools(self, tools: Toolset) -> Plan:
-        return Plan(self.model, self.protocol, tools, self.system_prompt, self.output)
+        self.guards: dict[str, Literal["confirm", "deny"]] = {
+            name: "deny" if setup.actions == "deny" else "confirm"
+            for name, function in tools.functions.items()
+            if not function.mark.reads and (function.mark.confirm or setup.actions != "run")
+        }
+        self._brief = Brief(self._system(()), tools.specs(), setup.output.schema if setup.output else None)
 
     def brief(self, extra: tuple[System, ...]) -> Brief:
         """The fixed part of each request, for a conversation that began with these system messages."""
         return replace(self._brief, system=self._system(extra), memo={}) if extra else self._brief
 
+    @cached_property
+    def checksums(self) -> dict[str, int]:
+        """For each tool, of what decides the meaning of a call: its parameters, and whether it only reads."""
+        return {
+            name: zlib.crc32(msgspec.json.encode((_bare(f.parameters), f.mark.reads), order="sorted"))
+            for name, f in self.tools.functions.items()
+        }
+
     def _system(self, extra: tuple[System, ...]) -> str | None:
-        parts = [self.system_prompt, *(m.content for m in extra), self.output and self.output.instruction]
+        output = self.setup.output
+        parts = [self.setup.system_prompt, *(m.content for m in extra), output and output.instruction]
         return "\n\n".join(dict.fromkeys(part for part in parts if isinstance(part, str) and part)) or None
+
+
+def _bare(schema: Any) -> Any:
+    """A schema without its prose."""
+    if isinstance(schema, dict):
+        return {key: _bare(value) for key, value in schema.items() if key != "description" or type(value) is not str}
+    return [*map(_bare, schema)] if isinstance(schema, list) else schema

@@ -51,8 +51,9 @@ class Relay:
         except ModelError as error:  # a listener's, and no reason to ask again
             raise Final(error) from None
 
-    def answer(self, text: str) -> Flow[None]:
-        if self._withhold and self._audience.reader == "text":
+    def answer(self, text: str, *, new: bool) -> Flow[None]:
+        """Give a reader of bare text an answer that was held back, or that came before this run was resumed."""
+        if (self._withhold or not new) and self._audience.reader == "text":
             yield from self._audience.tell([text])
 
     def _pass_on(self, parts: list[Part]) -> Flow[None]:

@@ -2,64 +2,132 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from toolhand.drivers import late
+from toolhand.drivers.answers import consult
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.calls import Calls
 from toolhand.drivers.plan import Plan
 from toolhand.drivers.relay import Final, Relay
+from toolhand.drivers.sources import sources_of
 from toolhand.effects import Flow
-from toolhand.engine.decide import Ask, Fail, Record, Rules, Start, Wait, decide
-from toolhand.engine.journal import Ended
-from toolhand.errors import ArgumentError, LimitError, ToolhandError
+from toolhand.engine import resume
+from toolhand.engine.decide import Ask, Confirm, Fail, Pause, Record, Rules, Start, Wait, decide
+from toolhand.engine.journal import Decided, Ended, Entry, Terms
+from toolhand.errors import ArgumentError, LimitError, StoreError, ToolhandError
 from toolhand.events import Event, ReplyReceived, RequestStarted, RunFailed, RunFinished, RunStarted, TextDiscarded
-from toolhand.messages import Assistant, ToolResult, User
+from toolhand.messages import Assistant, Call, ToolResult, User
 from toolhand.models.request import Request
 from toolhand.protocols import choice
 from toolhand.protocols.calls import admit
-from toolhand.result import Result
-from toolhand.stores.memory import Journal
+from toolhand.result import PausedResult, Result
+from toolhand.stores.journal import Journal
+
+
+class Options(Struct, frozen=True):
+    """A run's own. A limit that is None is the one that the run began with, or else the agent's."""
+
+    max_calls: int | None = None
+    max_attempts: int | None = None
+    data: Any = None
 
 
 class Run:
-    """`flow()` does the work, and leaves its outcome in `result`."""
+    """`flow()` does the work, and leaves its outcome in `result`. It opens with a prompt, or resumes with answers."""
 
-    def __init__(self, plan: Plan, rules: Rules, journal: Journal, prompt: User, audience: Audience, data: Any) -> None:
-        self._plan, self._rules, self._journal, self._prompt = plan, rules, journal, prompt
+    def __init__(
+        self,
+        plan: Plan,
+        journal: Journal,
+        opening: User | tuple[Decided, ...],
+        audience: Audience,
+        options: Options,
+        limits: Terms,
+        keep: Callable[[Journal], object],
+    ) -> None:
+        self._plan, self._journal, self._opening, self._options = plan, journal, opening, options
+        self._limits, self._keep = limits, keep
         self.audience = audience
-        self.calls = Calls(plan.tools, journal, audience, data)
-        self._relay = Relay(audience, withhold=bool(plan.output and plan.output.schema))
+        self.calls = Calls(plan.tools, journal, audience, options.data)
+        self._output = plan.setup.output
+        self._relay = Relay(audience, withhold=bool(self._output and self._output.schema))
         self._holder = object()
         self._requests = 0
         self.result: Result | None = None
 
     def flow(self) -> Flow[None]:
-        began, journal = perf_counter(), self._journal
+        began, journal, begun = perf_counter(), self._journal, False
         try:
-            journal.claim(self._holder)
-            late.record(journal)
-            journal.append(self._prompt)
-            self._brief = self._plan.brief(journal.state.system)
-            yield from self.audience.tell([RunStarted(self._prompt.content)])
+            yield from journal.take(self._holder)
+            entries = self._entries()
+            begun = True
+            for entry in entries:
+                journal.append(entry)
+            prompt = self._get_ready()
+            yield from journal.commit()
+            yield from self.audience.tell([RunStarted(prompt)])
             result = yield from self._loop()
-            self.calls.abandon("")  # what started early, for a reply that did not hold
-            journal.append(Ended(answered=True))
+            if journal.state.open and result.status == "done":
+                self.calls.abandon("")  # what started early, for a reply that did not hold
+                journal.append(Ended(answered=True))
+            begun = False
+            yield from journal.let_go(self._holder)
         except BaseException as error:
-            if journal.holds(self._holder):
+            if begun and journal.holds(self._holder):
                 yield from self._stop(error, began)
             raise
         finally:
             journal.release(self._holder)
         self.result = result
-        yield from self._relay.answer(result.text)
+        if result.status == "done":
+            yield from self._relay.answer(result.text, new=self._requests > 0)
         yield from self.audience.tell([RunFinished(result, perf_counter() - began)])
+
+    def _entries(self) -> list[Entry]:
+        """What opens this run. If it cannot be, this raises with the conversation as it was."""
+        journal, opening = self._journal, self._opening
+        if not journal.state.turn:
+            late.record(journal)
+        if isinstance(opening, User):
+            return [*resume.abandonment(journal.state), opening] if journal.state.open else [opening]
+        entries = resume.resumption(journal.state, opening)
+        if changes := resume.changes(journal.state, self._plan.checksums, opening):
+            warnings.warn(f"The tools are not those that this run had: {changes}.", stacklevel=1)
+        return entries
+
+    def _get_ready(self) -> str:
+        state, plan, options = self._journal.state, self._plan, self._options
+        limits = state.terms or self._limits
+        max_calls = limits.max_calls if options.max_calls is None else options.max_calls
+        self._rules = Rules(plan.paces, max_calls, options.max_attempts or limits.max_attempts, plan.guards)
+        self._brief = plan.brief(state.system)
+        if state.turn:
+            self.calls.expect(state.turn.calls)
+        elif not state.turns:
+            self._journal.sources = {}
+        if self._journal.store and state.open:
+            self._note_terms()
+        assert state.prompt
+        return state.prompt.content
+
+    def _note_terms(self) -> None:
+        state, rules, tools = self._journal.state, self._rules, self._plan.checksums
+        terms = Terms(rules.max_calls, rules.max_attempts, None if tools == state.tools else tools)
+        if terms.tools is not None or not state.terms or replace(state.terms, tools=None) != terms:
+            self._journal.append(terms)
 
     def _loop(self) -> Flow[Result]:
         while True:
-            step = decide(self._journal.state, self._rules)
+            step, result = decide(self._journal.state, self._rules), None
             if isinstance(step, Ask):
                 yield from self._ask()
             elif isinstance(step, Start):
@@ -69,28 +137,50 @@ class Run:
             elif isinstance(step, Record):
                 entry = step.entry
                 yield from self.calls.settle(entry) if isinstance(entry, ToolResult) else self._correct(entry)
+            elif isinstance(step, Confirm):
+                yield from self.calls.confirm(step.calls[:1] if self._plan.setup.approve else step.calls)
+            elif isinstance(step, Pause):
+                result = yield from self._pause(step.call)
             elif isinstance(step, Fail):
                 raise step.error
-            elif result := (yield from self._finish(step.reply)):
+            else:
+                result = yield from self._finish(step.reply)
+            if result is not None:
                 return result
 
+    def _pause(self, call: Call) -> Flow[Result | None]:
+        """A callback is never asked about an unknown outcome: one that approves all would repeat the action."""
+        journal, approve = self._journal, self._plan.setup.approve
+        assert journal.state.turn
+        question = next(iter(journal.state.turn.questions[call.id].values()))
+        if approve and question.reason == "approval":
+            yield from journal.commit()
+            journal.append((yield from consult(approve, question)))
+            return None
+        self._note_terms()
+        self._keep(journal)
+        sources, pending = sources_of(journal, self._plan.tools), deepcopy(journal.state.turn.pending())
+        return PausedResult("", None, sources, journal.state.usage, "paused", pending, journal.id)
+
     def _ask(self) -> Flow[None]:
-        state, model = self._journal.state, self._plan.model
+        state, model = self._journal.state, self._plan.setup.model
         if self._journal.late:
             late.record(self._journal)
+        yield from self._journal.commit()
         self._requests += 1
         yield from self.audience.tell([RequestStarted(model.name, self._requests)])
         began = perf_counter()
         request = Request(self._brief, state.view, self.audience.reader is not None, state.memo)
         self._relay.early = self.calls.listen(self._rules.max_calls, request.stream)
         try:
-            reply = yield from choice.ask(self._plan.protocol, model, request, self._relay.hear)
+            reply = yield from choice.ask(self._plan.setup.protocol, model, request, self._relay.hear)
             reply = admit(reply, self._plan.tools, state.call_ids)
             self._relay.end_reply()
         except Final as final:
             raise final.error from None
         self._journal.append(reply)
         self.calls.expect(reply.calls)
+        yield from self._journal.commit()
         yield from self.audience.tell([ReplyReceived(reply, perf_counter() - began)])
 
     def _correct(self, correction: User) -> Flow[None]:
@@ -100,10 +190,10 @@ class Run:
             yield from self.audience.tell([TextDiscarded(text, correction.content)])
 
     def _finish(self, reply: Assistant) -> Flow[Result | None]:
-        if self._plan.output is None:
-            return self._result(reply.content, self._last_output())
+        if self._output is None:
+            return self._result(reply.content)
         try:
-            return self._result(reply.content, self._plan.output.read(reply.content))
+            return replace(self._result(reply.content), output=self._output.read(reply.content))
         except ArgumentError as error:
             complaint = f"Your answer does not fit the schema. {error}\nAnswer again, with the JSON value alone."
         yield from self._correct(User(complaint, correction=True))
@@ -134,13 +224,14 @@ class Run:
                 journal.append(Assistant(shown, finish="cancelled"))
             if isinstance(error, ToolhandError):
                 reply = journal.state.reply
-                error.result = self._result(reply.content if reply else shown, self._last_output(), "failed")
+                error.result = self._result(reply.content if reply else shown, "failed")
             journal.append(Ended(answered=False))
-        journal.release(self._holder)
+        with suppress(StoreError):  # the run's own error says more, and the store is left as after a crash
+            journal.release(self._holder)
         return events
 
-    def _last_output(self) -> Any:
-        return next((source.output for source in reversed(self.calls.sources) if source.error is None), None)
-
-    def _result(self, text: str, output: Any, status: Any = "done") -> Result:
-        return Result(text, output, self.calls.sources, self._journal.state.usage, status)
+    def _result(self, text: str, status: Literal["done", "failed"] = "done") -> Result:
+        journal = self._journal
+        sources = sources_of(journal, self._plan.tools)
+        output = next((source.output for source in reversed(sources) if source.error is None), None)
+        return Result(text, output, sources, journal.state.usage, status, [], journal.id if journal.store else None)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import takewhile
+from typing import Literal
 
 from msgspec import Struct
 
 from toolhand.engine.journal import Pace
-from toolhand.engine.state import State, Turn
+from toolhand.engine.state import State
+from toolhand.engine.turn import Turn
 from toolhand.errors import LimitError, ModelError, ToolhandError
-from toolhand.messages import Assistant, Call, ToolResult, User
+from toolhand.messages import Assistant, Call, Status, ToolResult, User
+
+UNKNOWN = "The call started, but its process died. It may or may not have taken effect."
+_AFTER = "Not run, because the earlier call {}. Call it again if it is still needed."
 
 
 class Rules(Struct, frozen=True):
@@ -19,6 +24,7 @@ class Rules(Struct, frozen=True):
     paces: Mapping[str, Pace]
     max_calls: int
     max_attempts: int
+    guards: Mapping[str, Literal["confirm", "deny"]] = {}
 
 
 class Ask(Struct, frozen=True):
@@ -37,6 +43,18 @@ class Wait(Struct, frozen=True):
     """Wait until a running call ends."""
 
 
+class Confirm(Struct, frozen=True):
+    """Put the first of these calls up for approval. The others will need it too."""
+
+    calls: list[Call]
+
+
+class Pause(Struct, frozen=True):
+    """Nothing can go on until one of this call's questions is answered."""
+
+    call: Call
+
+
 class Record(Struct, frozen=True):
     """Append this entry, which needs no work."""
 
@@ -53,7 +71,7 @@ class Fail(Struct, frozen=True):
     error: ToolhandError
 
 
-Step = Ask | Start | Wait | Record | Finish | Fail
+Step = Ask | Start | Wait | Confirm | Pause | Record | Finish | Fail
 
 
 def decide(state: State, rules: Rules) -> Step:
@@ -72,7 +90,9 @@ def decide(state: State, rules: Rules) -> Step:
 def _next_calls(turn: Turn, rules: Rules, spent: int) -> Step:
     if not turn.waiting:
         return Wait()
-    if spent + len(turn.waiting) > rules.max_calls:  # none of the turn runs: half of a plan may be worse than none
+    if (
+        spent + len(turn.waiting) - len(turn.again) > rules.max_calls
+    ):  # none of the turn runs: half of a plan may be worse than none
         wanted = f"{len(turn.waiting)} more after {spent}"
         return Fail(LimitError(f"The run would pass max_calls={rules.max_calls}: the model asked for {wanted}."))
     call = next(iter(turn.waiting.values()))
@@ -81,17 +101,46 @@ def _next_calls(turn: Turn, rules: Rules, spent: int) -> Step:
         return Wait()
     if call.problem:
         return Record(ToolResult(call.id, call.name, f"Not run. {call.problem}", "rejected"))
-    for name in turn.troubled:
-        if rules.paces.get(name, "action") == "action":
-            why = f"Not run, because the earlier call to {name} did not succeed. Call it again if it is still needed."
-            return Record(ToolResult(call.id, call.name, why, "skipped"))
+    if (turn.troubled or turn.denied or turn.questions or rules.guards) and (step := _obstacle(turn, rules, call)):
+        return step
     if pace != "action" and turn.last_pace != "serial":  # after a serial call, its neighbours have all been started
         stretch = takewhile(lambda c: rules.paces.get(c.name, "action") != "action", turn.waiting.values())
-        if free := [c for c in stretch if rules.paces[c.name] == "overlap" and not c.problem]:
+        if free := [
+            c for c in stretch if rules.paces[c.name] == "overlap" and not (c.problem or turn.is_held_up(c.id))
+        ]:
             return Start(free, "overlap", alone=len(turn.waiting) == 1 and not turn.running)
     if "serial" in turn.running.values():
         return Wait()
     return Start([call], pace, alone=not turn.running)
+
+
+def _obstacle(turn: Turn, rules: Rules, call: Call) -> Step | None:
+    """What stands between the turn's next call and its start."""
+
+    def close(text: str, status: Status) -> Record:
+        return Record(ToolResult(call.id, call.name, text, status))
+
+    verdict, guard = turn.verdicts.get(call.id), rules.guards.get(call.name)
+    if verdict and verdict.verdict == "result":
+        return close(verdict.content, "ok")
+    if (verdict and verdict.verdict == "deny") or (guard == "deny" and not turn.is_held_up(call.id)):
+        if call.id in turn.again:
+            return close(f"{UNKNOWN} The user chose not to run it again.", "cut_off")
+        who = "The user denied this call" if verdict else "This program allows no actions"
+        return close(f"Not run. {who}. Do not try it again or by other means; say that it was not done.", "denied")
+    for name in turn.troubled:
+        if rules.paces.get(name, "action") == "action":
+            return close(_AFTER.format(f"to {name} did not succeed"), "skipped")
+    if turn.is_held_up(call.id):
+        return Wait() if turn.running else Pause(call)
+    if verdict or call.id in turn.again:
+        return None
+    if guard == "confirm":
+        guarded = (c for c in turn.waiting.values() if rules.guards.get(c.name) == "confirm" and not c.problem)
+        return Confirm([c for c in guarded if c.id not in turn.questions])
+    if turn.denied and rules.paces.get(call.name, "action") == "action":  # it may rest on the one that was refused
+        return close(_AFTER.format("was denied"), "skipped")
+    return None
 
 
 def _judge(reply: Assistant) -> Step:

@@ -1,12 +1,16 @@
-"""The entries of a conversation's journal: its messages, and the facts between them."""
+"""The entries of a conversation's journal: its messages, and the facts between them.
+
+Stores keep these as they stand, so a change to one, or to a message, is a change to the stored format.
+"""
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from toolhand.messages import Assistant, Message, ToolResult, Usage, User
+from toolhand.result import Pending
 
 Pace = Literal[
     "action",  # runs alone, in its place
@@ -26,6 +30,42 @@ class Started(Struct, frozen=True, tag="started"):
 
     call_id: str
     pace: Pace
+    repeatable: bool = False  # after a crash it may simply run again
+
+
+class Returned(Struct, frozen=True, tag="returned"):
+    """The JSON value behind the result that follows, where its text does not say it all."""
+
+    call_id: str
+    value: Any
+
+
+class Asked(Struct, frozen=True, tag="asked"):
+    """A call waits for answers: on itself or, if it had started, on the calls of the agent inside it."""
+
+    call_id: str
+    pending: tuple[Pending, ...]
+
+
+class Decided(Struct, frozen=True, tag="decided"):
+    """The answer to a `Pending`. A "result" stands in for running the call."""
+
+    id: str
+    verdict: Literal["approve", "deny", "result"]
+    content: str = ""
+    value: Any = None
+
+
+class Terms(Struct, frozen=True, tag="terms"):
+    """What a run that goes on elsewhere must know. `tools` has a checksum for each, or is None if unchanged."""
+
+    max_calls: int
+    max_attempts: int
+    tools: dict[str, int] | None = None
+
+
+class Resumed(Struct, frozen=True, tag="resumed"):
+    """The run is taken up again, after a failure or the death of its holder. No call of it is still running."""
 
 
 class Late(Struct, frozen=True, tag="late"):
@@ -46,4 +86,18 @@ class Ended(Struct, frozen=True, tag="ended"):
     answered: bool
 
 
-Entry = History | User | Assistant | Started | ToolResult | Late | Spent | Ended
+Entry = (
+    History
+    | Terms
+    | User
+    | Assistant
+    | Asked
+    | Decided
+    | Started
+    | Returned
+    | ToolResult
+    | Late
+    | Spent
+    | Resumed
+    | Ended
+)

@@ -5,22 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from toolhand.engine import view
-from toolhand.engine.journal import Ended, Entry, History, Late, Pace, Spent, Started
+from toolhand.engine.journal import (
+    Asked,
+    Decided,
+    Ended,
+    Entry,
+    History,
+    Late,
+    Pace,
+    Resumed,
+    Returned,
+    Spent,
+    Started,
+    Terms,
+)
+from toolhand.engine.turn import Turn
 from toolhand.messages import Assistant, Call, Message, System, ToolResult, Usage, User
-
-
-class Turn:
-    """One reply's calls, until all have results."""
-
-    __slots__ = ("calls", "last_pace", "results", "running", "troubled", "waiting")
-
-    def __init__(self, calls: tuple[Call, ...]) -> None:
-        self.calls = calls
-        self.waiting = {call.id: call for call in calls}
-        self.running: dict[str, Pace] = {}
-        self.results: dict[str, ToolResult] = {}
-        self.troubled: set[str] = set()  # names of the tools whose calls went wrong
-        self.last_pace: Pace | None = None
 
 
 class State:
@@ -31,10 +31,17 @@ class State:
         self.view: list[Message] = []  # what the model sees: it only grows, or is replaced by a new list
         self.memo: dict[object, Any] = {}  # others' work on `view`, dropped with it
         self.call_ids: set[str] = set()
+        self.asked: set[str] = set()  # the ids of all that has ever been pending
+        self.values: dict[str, Any] = {}  # by call
+        self.tools: dict[str, int] | None = None
         self.open = False
-        self.begin()
+        self.begin(None)
 
-    def begin(self) -> None:
+    def begin(self, prompt: User | None) -> None:
+        self.prompt = prompt
+        self.terms: Terms | None = None
+        self.turns: list[Turn] = []
+        self.answered = self.has_paused = False
         self.start = len(self.view)  # where this run's messages begin
         self.usage = Usage()
         self.ran: dict[str, Pace] = {}
@@ -55,8 +62,8 @@ def apply(state: State, entry: Entry) -> None:
         _result(state, entry)
     elif isinstance(entry, Started):
         assert state.turn
-        del state.turn.waiting[entry.call_id]
-        state.turn.running[entry.call_id] = state.ran[entry.call_id] = state.turn.last_pace = entry.pace
+        state.turn.start(entry)
+        state.ran[entry.call_id] = entry.pace
     elif isinstance(entry, Assistant):
         _reply(state, entry)
     elif isinstance(entry, User):
@@ -67,6 +74,17 @@ def apply(state: State, entry: Entry) -> None:
         _late(state, entry.result)
     elif isinstance(entry, Spent):
         state.usage += entry.usage
+    elif isinstance(entry, Returned):
+        state.values[entry.call_id] = entry.value
+    elif isinstance(entry, Terms):
+        state.terms, state.tools = entry, state.tools if entry.tools is None else entry.tools
+    elif isinstance(entry, Asked):
+        _asked(state, entry)
+    elif isinstance(entry, Decided):
+        assert state.turn
+        state.turn.decide(entry)
+    elif isinstance(entry, Resumed):
+        _resumed(state)
     else:
         _history(state, entry)
 
@@ -76,7 +94,7 @@ def _user(state: State, message: User) -> None:
         state.reply, state.complaint, state.untidy = None, message.content, True
         state.failures += 1
     else:
-        state.begin()
+        state.begin(message)
         state.open = True
     state.view.append(message)
 
@@ -85,6 +103,7 @@ def _reply(state: State, reply: Assistant) -> None:
     state.usage += reply.usage
     if reply.calls:
         state.turn = Turn(reply.calls)
+        state.turns.append(state.turn)
         state.call_ids.update(state.turn.waiting)
         state.view.append(reply)
     else:
@@ -95,16 +114,12 @@ def _reply(state: State, reply: Assistant) -> None:
 def _result(state: State, result: ToolResult) -> None:
     turn = state.turn
     assert turn
-    if turn.running.pop(result.call_id, None) is None:
-        del turn.waiting[result.call_id]
-    turn.results[result.call_id] = result
-    if result.status not in ("ok", "skipped"):
-        turn.troubled.add(result.name)
+    turn.end(result)
     if turn.waiting or turn.running:
         return
     state.turn = None
     state.view.extend([turn.results[call.id] for call in turn.calls])
-    if turn.troubled:
+    if turn.troubled or turn.denied:
         _count_failure(state, turn)
     else:
         state.failures, state.failed = 0, []
@@ -121,14 +136,37 @@ def _count_failure(state: State, turn: Turn) -> None:
 
 
 def _end(state: State, end: Ended) -> None:
-    state.open = False
-    if not (end.answered or state.ran or (state.reply and view.spoken(state.reply))):
+    state.open, state.answered = False, end.answered
+    acted = state.ran or state.has_paused
+    if not (end.answered or acted or (state.reply and view.spoken(state.reply))):
         # Nothing happened. Left in view, the prompt could be obeyed later, or be the very thing that is refused.
         state.show(state.view[: state.start])
     elif state.untidy:
         healed = view.healed(state.view[state.start :], state.ran, end.answered)
         if healed is not None:
             state.show(state.view[: state.start] + healed)
+
+
+def _asked(state: State, asked: Asked) -> None:
+    assert state.turn
+    state.turn.ask(asked)
+    state.asked.update(each.id for each in asked.pending)
+    state.has_paused = True
+
+
+def _resumed(state: State) -> None:
+    if turn := state.turn:
+        for asked in turn.unknown():
+            _asked(state, asked)
+        turn.put_back(set(turn.running))
+    elif not state.open:
+        assert state.prompt
+        state.open, state.reply, state.failures = True, None, 0
+        if len(state.view) == state.start:
+            state.view.append(state.prompt)
+        elif isinstance(state.view[-1], Assistant):
+            state.view.append(User("Your reply was broken off. Give it again, whole.", correction=True))
+            state.untidy = True
 
 
 def _late(state: State, result: ToolResult) -> None:
@@ -143,4 +181,4 @@ def _history(state: State, history: History) -> None:
     state.show([m for m in history.messages if not isinstance(m, System)])
     state.call_ids.update(m.call_id for m in history.messages if isinstance(m, ToolResult))
     state.open = False
-    state.begin()
+    state.begin(None)

@@ -62,7 +62,7 @@ def _is_correction(message: Message | None) -> bool:
 
 
 def _forgettable(result: ToolResult, ran: Mapping[str, Pace], made_good: set[str]) -> bool:
-    return result.name in made_good and ran.get(result.call_id) != "action"
+    return result.name in made_good and result.status != "denied" and ran.get(result.call_id) != "action"
 
 
 def late_notice(result: ToolResult) -> User:

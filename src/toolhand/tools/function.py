@@ -47,6 +47,7 @@ class Function(StandIn):
     owner: object = None  # what is closed when an agent is
     gate: Gate | None = None
     async_twin: Function | None = None  # takes its place under the async API
+    nests = False  # it runs an agent, whose own journal makes it safe to start again
     _rule: Rule
     _positional: Callable[[Json], list[Any]] | None = None
     _model: Shape | None = None
