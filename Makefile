@@ -7,12 +7,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 MODEL ?= local
 
-.PHONY: help demo test lint lock
+.PHONY: help demo test lint bench lock
 
 help:
 	@echo 'make demo   watch a model on this machine call two functions'
 	@echo 'make test   run the tests (ARGS="-m \"not local\"" leaves out those that need the model)'
 	@echo 'make lint   run ruff and mypy'
+	@echo 'make bench  measure what toolhand itself costs (ARGS="loop cli" picks rows; see benchmarks/README.md)'
 	@echo 'make lock   bring requirements.lock in step with pyproject.toml (ARGS=--upgrade for newer versions)'
 
 demo: .venv/.demo
@@ -25,6 +26,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lock: .venv/.pip
 	$(INSTALL) uv

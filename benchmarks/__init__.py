@@ -1,0 +1,1 @@
+"""What toolhand itself costs, measured against a scripted server. See README.md."""
