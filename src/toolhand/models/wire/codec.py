@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import msgspec
 
 from toolhand.errors import ModelError
+from toolhand.memo import Rewindable
 from toolhand.messages import Assistant, Call, Image, Json, Message
 from toolhand.models.request import Brief, Part, Request, Spec
 from toolhand.models.target import Target
@@ -40,6 +41,24 @@ class Reader(ABC):
     @abstractmethod
     def reply(self, requests: int) -> Assistant:
         """The whole reply, which took `requests` requests. A stream that ended early is an error."""
+
+
+class _History(Rewindable):
+    """The messages that are encoded so far. One buffer, since joining a piece per turn costs more than its bytes."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.marks = [(0, 0)]  # after each addition: how many messages, and how many bytes
+
+    def add(self, items: list[Json], count: int) -> None:
+        size = self.marks[-1][1]  # an addition that was interrupted may have left more
+        self.data[size:] = b"," * bool(size) + dumps(items)[1:-1] if items else b""
+        self.marks.append((count, len(self.data)))
+
+    def rewind(self, count: int) -> None:
+        while self.marks[-1][0] > count:
+            self.marks.pop()
+        del self.data[self.marks[-1][1] :]
 
 
 class Codec(ABC):
@@ -81,13 +100,12 @@ class Codec(ABC):
 
     def encode(self, request: Request) -> bytes:
         head, binding = self._head(request)
-        key, messages = (self, binding), request.messages
-        count, pieces = request.memo.get(key) or (0, [])
+        if (history := request.memo.get((self, binding))) is None:
+            history = request.memo[self, binding] = _History()
+        messages, count = request.messages, history.marks[-1][0]
         if count < len(messages):
-            if items := self.items(messages[count:], messages[count - 1] if count else None, binding):
-                pieces += [b"," * bool(pieces), dumps(items)[1:-1]]
-            request.memo[key] = len(messages), pieces
-        return b"".join([head, *pieces, b"]}"])
+            history.add(self.items(messages[count:], messages[count - 1] if count else None, binding), len(messages))
+        return b"".join((head, history.data, b"]}"))
 
     def reader(self, request: Request) -> Reader:
         return self.READER(self.origin, self._head(request)[1])

@@ -6,6 +6,7 @@ import json
 from itertools import groupby
 from typing import Any
 
+from toolhand.memo import Rewindable, rewound
 from toolhand.messages import Assistant, Message, ToolResult, User
 from toolhand.models.request import Brief, Request, Spec
 from toolhand.protocols.react.actions import Menu
@@ -32,17 +33,45 @@ def convert(request: Request) -> tuple[Request, Menu]:
     if ORIGIN not in brief.memo:
         brief.memo[ORIGIN] = _brief(brief), Menu(brief.tools)
     plain, menu = brief.memo[ORIGIN]
-    count, messages, memo = request.memo.get(ORIGIN) or (0, [], {})
-    turns = _turns(request.messages[count:])
-    if messages and turns and isinstance(last := messages[-1], User) and isinstance(first := turns[0], User):
-        # No usable reply came between them. A filler in its place would keep the memo, but small models copy it.
-        turns[0] = User(f"{last.content}\n\n{first.content}", last.images + first.images)
-        messages, memo = messages[:-1], {}
-    if turns and isinstance(turns[0], Assistant) and not (messages and isinstance(messages[-1], User)):
-        turns.insert(0, User("(no message)"))
-    messages += turns
-    request.memo[ORIGIN] = len(request.messages), messages, memo
-    return Request(plain, messages, request.stream, memo), menu
+    if (chat := request.memo.get(ORIGIN)) is None:
+        chat = request.memo[ORIGIN] = _Chat()
+    chat.follow(request.messages)
+    return Request(plain, chat.turns, request.stream, chat.memo), menu
+
+
+class _Chat(Rewindable):
+    """The turns that are converted so far, and the model's work on them."""
+
+    def __init__(self) -> None:
+        self.turns: list[Message] = []
+        self.memo: dict[object, Any] = {}
+        # After each request: how many messages, how many turns, and the last turn, which the next may be joined to.
+        self._marks: list[tuple[int, int, list[Message]]] = [(0, 0, [])]
+
+    def follow(self, messages: list[Message]) -> None:
+        turns = _turns(messages[self._marks[-1][0] :])
+        last = self.turns[-1] if self.turns else None
+        if turns and isinstance(last, User) and isinstance(first := turns[0], User):
+            # No usable reply came between them. A filler in its place would be simpler, but small models copy it.
+            turns[0] = User(f"{last.content}\n\n{first.content}", last.images + first.images)
+            self._keep(len(self.turns) - 1)
+        elif turns and isinstance(turns[0], Assistant) and not isinstance(last, User):
+            turns.insert(0, User("(no message)"))
+        self.turns += turns
+        self._marks.append((len(messages), len(self.turns), self.turns[-1:]))
+
+    def rewind(self, count: int) -> None:
+        while self._marks[-1][0] > count:
+            self._marks.pop()
+        _, size, last = self._marks[-1]
+        if self.turns[size - 1 : size] == last:
+            self._keep(size)
+        else:
+            self._keep(size - 1)
+            self.turns += last
+
+    def _keep(self, size: int) -> None:
+        self.turns, self.memo = self.turns[:size], rewound(self.memo, size)
 
 
 def _brief(brief: Brief) -> Brief:
