@@ -7,6 +7,7 @@ from formats.chat import TypedChatFormat
 from formats.gemini import GeminiFormat
 from formats.responses import ResponsesFormat
 from hypothesis import settings
+from programs import Postgres
 from scripted import Server
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -46,6 +47,20 @@ def servers():
 def vendor(request, servers):
     """`server`, in each of the four formats."""
     return servers[request.param]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """The URL of an empty database. It is dropped afterwards, along with any connections to it."""
+    name = postgres.create_database()
+    yield postgres.url(name)
+    postgres.drop_database(name)
 
 
 def run(runner, prompt, **options):

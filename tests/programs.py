@@ -1,0 +1,113 @@
+"""Programs that some tests need, and a real Postgres server on loopback."""
+
+import glob
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+POSTGRES = ("initdb", "pg_ctl", "postgres", "psql")
+
+
+def need(name):
+    """The path of a program. Without it the test is skipped, or fails if TOOLHAND_TEST_ALL=1."""
+    folders = os.get_exec_path()
+    if name in POSTGRES:  # Debian keeps these off PATH
+        folders += sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
+    if path := shutil.which(name, path=os.pathsep.join(folders)):
+        return path
+    missing = f"needs the program {name} on PATH; .ci/run shows how to install it"
+    if os.environ.get("TOOLHAND_TEST_ALL") == "1":
+        pytest.fail(missing, pytrace=False)
+    pytest.skip(missing)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Postgres:
+    """A server with its data in a temporary folder. Use it in a `with` block."""
+
+    password = "sesame-4f9c"
+
+    def __init__(self):
+        self.programs = Path(need("initdb")).resolve().parent
+        self.port = free_port()
+        self.numbers = itertools.count()
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="toolhand-postgres-"))  # pytest's folders are private to their user
+        (self.folder / "password").write_text(self.password)
+        self.user = {}
+        if os.geteuid() == 0:  # Postgres refuses to run as root
+            import pwd
+
+            nobody = pwd.getpwnam("nobody")
+            self.user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            for path in self.folder, self.folder / "password":
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        try:
+            self.run(
+                "initdb",
+                *[
+                    "-U",
+                    "toolhand",
+                    "-A",
+                    "scram-sha-256",
+                    "--pwfile",
+                    "password",
+                    "-E",
+                    "UTF8",
+                    "--no-locale",
+                    "--no-sync",
+                ],
+            )
+            with (self.folder / "data" / "postgresql.conf").open("a") as settings:
+                settings.write(f"listen_addresses = '127.0.0.1'\nport = {self.port}\nunix_socket_directories = ''\n")
+            self.start()
+        except BaseException:
+            shutil.rmtree(self.folder)
+            raise
+        return self
+
+    def __exit__(self, *error):
+        if (self.folder / "data" / "postmaster.pid").exists():
+            self.stop("immediate")
+        shutil.rmtree(self.folder)
+
+    def run(self, name, *arguments):
+        command = [self.programs / name, "-D", "data", *arguments]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self.user)
+        log = self.folder / "log"
+        assert not done.returncode, done.stdout + done.stderr + (log.read_text()[-2000:] if log.exists() else "")
+
+    def start(self):
+        self.run("pg_ctl", "--log", "log", "--wait", "start")
+
+    def stop(self, mode="fast"):
+        self.run("pg_ctl", "--mode", mode, "--wait", "stop")
+
+    def url(self, database="postgres"):
+        return f"postgresql://toolhand:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, statement):
+        import psycopg
+
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def create_database(self):
+        name = f"test_{next(self.numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return name
+
+    def drop_database(self, name):
+        self.execute(f"DROP DATABASE {name} WITH (FORCE)")
