@@ -18,6 +18,7 @@ from toolhand.errors import StoreError
 from toolhand.messages import User
 from toolhand.result import Pending, Source
 from toolhand.stores import Claim, Progress, Store, Summary, busy
+from toolhand.tools.results import encodable
 
 
 class Journal:
@@ -135,7 +136,7 @@ class Journal:
         if state.open:
             status = "paused" if state.turn and state.turn.questions and state.turn.pending() else "open"
         title = next((entry.content[:200] for entry in self.entries if isinstance(entry, User)), "")
-        return Summary(self.id, status, title, updated)
+        return Summary(self.id, status, encodable(title), updated)
 
     def _take(self, holder: object) -> None:
         with self._io:
