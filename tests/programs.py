@@ -55,21 +55,8 @@ class Postgres:
             for path in self.folder, self.folder / "password":
                 os.chown(path, nobody.pw_uid, nobody.pw_gid)
         try:
-            self.run(
-                "initdb",
-                *[
-                    "-U",
-                    "toolhand",
-                    "-A",
-                    "scram-sha-256",
-                    "--pwfile",
-                    "password",
-                    "-E",
-                    "UTF8",
-                    "--no-locale",
-                    "--no-sync",
-                ],
-            )
+            login = "--username=toolhand", "--auth=scram-sha-256", "--pwfile=password"
+            self.run("initdb", *login, "--encoding=UTF8", "--no-locale", "--no-sync")
             with (self.folder / "data" / "postgresql.conf").open("a") as settings:
                 settings.write(f"listen_addresses = '127.0.0.1'\nport = {self.port}\nunix_socket_directories = ''\n")
             self.start()
