@@ -1,42 +1,21 @@
 """Hand Python functions and classes to any language model as tools."""
 
-from toolhand import events
-from toolhand.agent import Agent, aask, ask
-from toolhand.conversation import Conversation
-from toolhand.drivers.streams import AsyncStream, Stream
-from toolhand.errors import ArgumentError, Conflict, LimitError, ModelError, StoreError, ToolhandError, UsageError
-from toolhand.messages import Image, Usage
-from toolhand.models.model import Model
-from toolhand.result import Pending, Result, Source
-from toolhand.tools.function import Function
-from toolhand.tools.job import current_call
-from toolhand.tools.marks import action, observation
-from toolhand.tools.tool import Tool
+TYPE_CHECKING = False
 
-__all__ = [
-    "Agent",
-    "ArgumentError",
-    "AsyncStream",
-    "Conflict",
-    "Conversation",
-    "Function",
-    "Image",
-    "LimitError",
-    "Model",
-    "ModelError",
-    "Pending",
-    "Result",
-    "Source",
-    "StoreError",
-    "Stream",
-    "Tool",
-    "ToolhandError",
-    "Usage",
-    "UsageError",
-    "aask",
-    "action",
-    "ask",
-    "current_call",
-    "events",
-    "observation",
-]
+if TYPE_CHECKING:
+    from toolhand.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """Nothing loads until a name is wanted, so that `toolhand --help` is quick."""
+        if name[0] != "_" or name == "__all__":
+            from importlib import import_module
+
+            api = import_module("toolhand.api")
+            globals().update({each: getattr(api, each) for each in ["__all__", *api.__all__]})
+        if name not in globals():
+            raise AttributeError(f"module 'toolhand' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

@@ -11,7 +11,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TextIO
 
-from toolhand import events
+import toolhand.events as events
 from toolhand.messages import Json
 from toolhand.result import Result
 
@@ -71,7 +71,7 @@ class Printer:
                 self._mid_line = False
                 print(file=sys.stderr)
             for label, text in steps:
-                _print(sys.stderr, "  " * event.depth, label, text)
+                print_step(sys.stderr, "  " * event.depth, label, text)
             if self._answer and isinstance(event, events.TextDelta):
                 # The caller is likely to be printing the pieces on the same screen.
                 shared = all(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
@@ -144,7 +144,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
 
 
-def _print(stream: TextIO | None, indent: str, label: str, text: str) -> None:
+def print_step(stream: TextIO | None, indent: str, label: str, text: str) -> None:
     """Every line after a step's first begins with a bar, so that no text can pass for a step."""
     if stream is None:  # pythonw
         return

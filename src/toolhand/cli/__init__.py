@@ -2,11 +2,17 @@
 
 import click
 
+from toolhand.cli.approve import approve
 from toolhand.cli.ask import ask
 from toolhand.cli.schema import schema
+from toolhand.cli.show import show
+from toolhand.cli.worker import worker
 
 
-@click.group(commands=[ask, schema], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=[ask, schema, show, approve, worker],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="toolhand", message="toolhand %(version)s")
 def main() -> None:
     """Hand Python functions to a language model as tools.

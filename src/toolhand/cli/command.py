@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
 
-from toolhand.errors import LimitError, ModelError, ToolhandError, UsageError
+from toolhand.errors import Conflict, LimitError, ModelError, StoreError, ToolhandError, UsageError
 
 if TYPE_CHECKING:
     from toolhand.result import Result
@@ -31,7 +31,12 @@ class Interrupted(ToolhandError):
         self.result = result
 
 
-_EXIT_CODES = {UsageError: 2, ModelError: 3, LimitError: 4, Interrupted: 130}
+PAUSED = 5
+_EXIT_CODES = {UsageError: 2, ModelError: 3, LimitError: 4, Conflict: 6, StoreError: 7, Interrupted: 130}
+EXIT_HELP = (
+    "Exit codes: 0 answered, 2 usage error, 3 the model failed, 4 a limit was reached, 5 paused, "
+    "6 answered or held by another, 7 the store failed, 130 interrupted."
+)
 
 
 class Command(click.Command):

@@ -18,6 +18,7 @@ class Display:
         self._quiet = quiet
         self._printer = Printer(answer=False)
         self._mid_line = False
+        self.has_written = False
         self._held = ""
         self._sources: list[Source] = []
         self._usage = Usage()
@@ -47,7 +48,7 @@ class Display:
         text = self._held + text
         self._held = "\r" if text.endswith("\r") else ""  # it may be half of a line end
         if text:
-            self._mid_line = not text.endswith("\n")
+            self.has_written, self._mid_line = True, not text.endswith("\n")
             self._stdout.write(visible(text.removesuffix("\r")))
             self._stdout.flush()
 

@@ -22,12 +22,15 @@ def describe(result: Result) -> Json:
         }
         for source in result.sources
     ]
+    paused = result.status == "paused"
     return {
         "status": result.status,
-        "text": result.text,
-        "output": to_plain(result.output),
+        "text": None if paused else result.text,
+        "output": None if paused else to_plain(result.output),
         "sources": sources,
         "usage": to_plain(result.usage),
+        "pending": to_plain(result.pending),
+        "conversation": result.conversation,
     }
 
 

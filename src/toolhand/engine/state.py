@@ -20,6 +20,7 @@ from toolhand.engine.journal import (
     Terms,
 )
 from toolhand.engine.turn import Turn
+from toolhand.memo import rewound
 from toolhand.messages import Assistant, Call, Message, System, ToolResult, Usage, User
 
 
@@ -29,7 +30,7 @@ class State:
     def __init__(self) -> None:
         self.system: tuple[System, ...] = ()
         self.view: list[Message] = []  # what the model sees: it only grows, or is replaced by a new list
-        self.memo: dict[object, Any] = {}  # others' work on `view`, dropped with it
+        self.memo: dict[object, Any] = {}  # others' work on `view`
         self.call_ids: set[str] = set()
         self.asked: set[str] = set()  # the ids of all that has ever been pending
         self.values: dict[str, Any] = {}  # by call
@@ -52,8 +53,11 @@ class State:
         self.complaint = ""  # what the model was told of the last failure
         self.untidy = False
 
-    def show(self, messages: list[Message]) -> None:
-        self.view, self.memo = messages, {}
+    def show(self, messages: list[Message], same: int = 0) -> None:
+        """Replace the view. At least its first `same` messages stay as they are, and so does the work on them."""
+        while same < min(len(messages), len(self.view)) and messages[same] is self.view[same]:
+            same += 1
+        self.view, self.memo = messages, rewound(self.memo, same)
 
 
 def apply(state: State, entry: Entry) -> None:
@@ -140,11 +144,11 @@ def _end(state: State, end: Ended) -> None:
     acted = state.ran or state.has_paused
     if not (end.answered or acted or (state.reply and view.spoken(state.reply))):
         # Nothing happened. Left in view, the prompt could be obeyed later, or be the very thing that is refused.
-        state.show(state.view[: state.start])
+        state.show(state.view[: state.start], state.start)
     elif state.untidy:
         healed = view.healed(state.view[state.start :], state.ran, end.answered)
         if healed is not None:
-            state.show(state.view[: state.start] + healed)
+            state.show(state.view[: state.start] + healed, state.start)
 
 
 def _asked(state: State, asked: Asked) -> None:

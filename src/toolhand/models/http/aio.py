@@ -6,10 +6,11 @@ import asyncio
 import atexit
 import io
 import os
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from time import monotonic
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import aiohttp
 from multidict import CIMultiDict
@@ -22,11 +23,22 @@ _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGen
 _inherited: list[object] = []
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Makes few connections to a host at a time. Among thousands, the wait for this loop would count as the host's."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=30)
+        self._turns: defaultdict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(512))
+
+    async def connect(self, req: aiohttp.ClientRequest, traces: Any, timeout: aiohttp.ClientTimeout) -> Any:
+        async with self._turns[req.url.raw_host]:
+            return await super().connect(req, traces, timeout)
+
+
 async def _open_session(loop: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
     for closed in [other for other in list(_sessions) if other.is_closed()]:
         _discard(closed)
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
-    session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=CHUNK)
+    session = aiohttp.ClientSession(connector=_Connector(), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=CHUNK)
 
     async def until_shutdown() -> AsyncGenerator[None, None]:
         """A loop has no hook for its end, but `asyncio.run` closes its suspended generators."""
