@@ -89,7 +89,8 @@ class Postgres:
         import psycopg
 
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(statement)
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
 
     def create_database(self):
         name = f"test_{next(self.numbers)}"

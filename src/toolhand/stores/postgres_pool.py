@@ -91,7 +91,7 @@ class Line:
             finally:
                 if granted and self._connection:
                     self._held[lock.key] = lock
-            return granted
+            return bool(granted)
 
     def write(self, lock: Lock, statement: str, values: Values) -> Rows:
         """Sent once, and only on the connection that has the lock."""
