@@ -27,7 +27,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 
-bench: .venv/.dev
+bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lock: .venv/.pip
@@ -51,3 +51,9 @@ lock: .venv/.pip
 	@echo "Installing toolhand, its extras and the development tools into .venv"
 	$(INSTALL) --requirement requirements.lock --editable ".[all]"
 	@touch .venv/.demo $@
+
+.venv/.bench: .venv/.dev
+	@echo "Installing the peers that the benchmarks compare with into .venv"
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) --constraint requirements.lock --group bench
+	@touch $@
