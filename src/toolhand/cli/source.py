@@ -45,9 +45,8 @@ def find_offers(source: str) -> list[Offer]:
         raise UsageError("SOURCE is empty. Give the path of a Python file, such as tools.py.")
     if ready := _from_toolbox(source):
         return [ready]
-    target, name = _split(os.path.expanduser(source))
-    is_module = _is_dotted_name(target) and not target.lower().endswith(".py") and not os.path.isfile(target)
-    module = import_module(target) if is_module else import_file(target)
+    target, name = split(os.path.expanduser(source))
+    module = load_module(target)
     offers = _named(module, target, name) if name else _offered(module, target)
     if not offers:
         raise UsageError(
@@ -55,6 +54,12 @@ def find_offers(source: str) -> list[Offer]:
             f"or name an imported one as {target}:NAME."
         )
     return offers
+
+
+def load_module(target: str) -> ModuleType:
+    """The module that a path or a dotted name stands for."""
+    is_module = _is_dotted_name(target) and not target.lower().endswith(".py") and not os.path.isfile(target)
+    return import_module(target) if is_module else import_file(target)
 
 
 def _from_toolbox(source: str) -> Offer | None:
@@ -77,7 +82,7 @@ def _made(kind: type[Tool]) -> Tool:
         return kind()
 
 
-def _split(source: str) -> tuple[str, str]:
+def split(source: str) -> tuple[str, str]:
     """A colon may also belong to the path, as a Windows drive's does."""
     target, _, name = source.rpartition(":")
     if target and _is_dotted_name(name) and not name.endswith(".py") and not os.path.isfile(source):
