@@ -39,6 +39,7 @@ class Calls:
         self._first = 0  # how many calls the conversation had before this turn
         self._places: dict[str, int] = {}
         self.loop: AbstractEventLoop | None = None  # set under the async API
+        self.stranded = False  # an agent inside a call could not hold or write its own journal
 
     def listen(self, max_calls: int, streamed: bool) -> Early | None:
         """Get ready for a reply. Gives what takes its calls as they stream, if any could start so."""
@@ -131,6 +132,7 @@ class Calls:
                 if isinstance(item.error, Suspended):
                     self._suspend(item, item.error.pending)
                 elif item.function.nests and isinstance(item.error, StoreError | Conflict):
+                    self.stranded = self._journal.store is not None
                     raise item.error
                 else:
                     events.append(self._close(item))
@@ -153,10 +155,13 @@ class Calls:
             yield from job.until_ended(until)
 
     def abandon(self, reason: str) -> list[Event]:
-        """Close every call that the journal has open, with no wait."""
+        """Close every call that the journal has open, with no wait.
+
+        A stranded turn stays as after a crash. Told that the call failed, the model would have its work done again.
+        """
         self._drop_early()
         turn = self._journal.state.turn
-        if turn is None:
+        if turn is None or self.stranded:
             return []
         events: list[Event] = [self._close(self._running[id]) for id in list(turn.running)]
         for call in list(turn.waiting.values()):

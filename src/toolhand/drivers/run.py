@@ -219,7 +219,7 @@ class Run:
             journal.refold()
         reason = "the run reached its limit." if isinstance(error, LimitError) else "the run was stopped first."
         events = self.calls.abandon(reason)
-        if journal.state.open:
+        if journal.state.open and not self.calls.stranded:
             if (shown := self._relay.shown) and not isinstance(error, Exception):
                 journal.append(Assistant(shown, finish="cancelled"))
             if isinstance(error, ToolhandError):

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from typing import Any
 
@@ -152,8 +152,15 @@ class Journal:
             if self._claim and (new := self.entries[self._saved :]):
                 from toolhand.stores.rows import encode
 
-                self._claim.append(self.nonce, self._saved, [*map(encode, new)], self.summary(time.time()))
-                self._saved += len(new)
+                start, rows = self._saved, [*map(encode, new)]
+                try:
+                    self._claim.append(self.nonce, start, rows, self.summary(time.time()))
+                    self._saved += len(rows)
+                except KeyboardInterrupt:  # it mostly strikes during the sync, and is raised once that is done
+                    with suppress(StoreError):
+                        if self.store and self.store.read(self.id, self.nonce, start) == (self.nonce, rows):
+                            self._saved = start + len(rows)
+                    raise
 
     def _load(self) -> None:
         from toolhand.stores.rows import decode

@@ -10,6 +10,8 @@ from toolhand.engine.journal import Entry
 from toolhand.errors import StoreError
 from toolhand.models.wire.codec import dumps
 
+MAX_VALUE_BYTES = 16 * 2**20
+MAX_VALUE_DEPTH = 100  # well within what a reader's stack allows, wherever it stands
 _DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
@@ -25,11 +27,23 @@ def decode(row: bytes) -> Entry:
 
 
 def copy_if_plain(value: object) -> tuple[Any] | None:
-    """A copy of `value`, in a tuple, if JSON gives it back as it is."""
+    """A copy of `value`, in a tuple, if JSON gives it back as it is, and it is within the limits."""
     if value is None or type(value) in (bool, int, float, str, list, dict):
         try:
-            copy = msgspec.json.decode(msgspec.json.encode(value))
-            return (copy,) if copy == value else None
+            if len(data := msgspec.json.encode(value)) <= MAX_VALUE_BYTES:
+                copy = msgspec.json.decode(data)
+                is_shallow = data.count(b"[") + data.count(b"{") <= MAX_VALUE_DEPTH or _is_shallow(copy)
+                return (copy,) if is_shallow and copy == value else None
         except Exception:  # what it holds may fail in any way, even at `==`
             pass
     return None
+
+
+def _is_shallow(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_VALUE_DEPTH + 1):
+        boxes = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        if not boxes:
+            return True
+        level = [item for box in boxes for item in box]
+    return False
