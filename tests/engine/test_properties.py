@@ -2,13 +2,17 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolhand.engine.decide import Ask, Fail, Finish, Record, Rules, Start, Wait, decide
-from toolhand.engine.journal import Ended, Late, Started
+from toolhand.engine import resume
+from toolhand.engine.decide import Ask, Confirm, Fail, Finish, Pause, Record, Rules, Start, Wait, decide
+from toolhand.engine.journal import Asked, Decided, Ended, Late, Started
 from toolhand.engine.state import State, apply
+from toolhand.errors import Conflict
 from toolhand.messages import Assistant, Call, Native, ToolResult, User
+from toolhand.result import Pending
 
 PACES = {"write": "action", "send": "action", "read": "serial", "fetch": "overlap"}
 names = st.sampled_from([*PACES, *PACES, "unknown"])
@@ -63,7 +67,7 @@ class World:
             earlier = self.turn[: self.turn.index(call)]
             actions = [c for c in earlier if PACES.get(c.name, "action") == "action"]
             assert not call.problem
-            assert all(self.results[c.id].status == "ok" for c in actions)
+            assert all(map(self.may_follow, actions))
             assert step.pace == PACES[call.name]
             if step.pace == "action":
                 assert not self.running
@@ -75,7 +79,10 @@ class World:
                 continue
             self.starts[call.id] += 1
             self.running[call.id] = step.pace
-            self.append(Started(call.id, step.pace))
+            self.append(Started(call.id, step.pace, step.pace != "action" or call.name == "write"))
+
+    def may_follow(self, action):
+        return self.results[action.id].status == "ok"
 
     def wait(self, _):
         self.close(self.draw(st.sampled_from(list(self.running))), self.draw(st.sampled_from(STATUSES)))
@@ -135,3 +142,104 @@ def test_each_call_gets_one_result_and_no_action_runs_twice_or_out_of_order(data
     for entry in world.journal:
         apply(replayed, entry)
     assert replayed.view == world.state.view
+
+
+class Troubled(World):
+    """A world where people approve and deny, and the holder may die after any entry. "write" is idempotent."""
+
+    def __init__(self, draw):
+        super().__init__(draw)
+        self.approvals, self.closed, self.answers = Counter(), {}, []
+
+    def append(self, entry):
+        if isinstance(entry, Started):
+            id = entry.call_id
+            guard = self.rules.guards.get(self.calls[id].name)
+            assert guard != "deny"
+            assert id not in self.closed
+            needed = (guard == "confirm") + (0 if entry.repeatable else self.starts[id] - 1)
+            assert self.approvals[id] >= needed, "each run of an action past the first needs an approval of its own"
+        super().append(entry)
+        if self.draw(st.integers(0, 11)) == 11:
+            raise Crash
+
+    def run(self, rules):
+        self.rules = rules
+        opening = [*(resume.abandonment(self.state) if self.state.open else ()), User("Go")]
+        for _ in range(40):
+            try:
+                for entry in opening:
+                    self.open_with(entry)
+                if not self.go_on():
+                    return
+            except Crash:
+                self.running, self.state = {}, State()
+                for entry in self.journal:
+                    apply(self.state, entry)
+            if not self.state.open or self.draw(st.integers(0, 15)) == 15:
+                return
+            opening = resume.resumption(self.state, self.answer())
+
+    def open_with(self, entry):
+        if isinstance(entry, Decided):
+            self.answers.append(entry)
+            id = entry.id.partition(":")[0]
+            self.approvals[id] += entry.verdict == "approve"
+            if entry.verdict != "approve":
+                self.closed[id] = entry.verdict
+        self.append(entry)
+
+    def answer(self):
+        for old in self.answers:
+            with pytest.raises(Conflict):
+                resume.resumption(self.state, [old])
+        verdicts = st.sampled_from(["approve", "approve", "approve", "deny", "result", None])
+        drawn = [(each.id, self.draw(verdicts)) for each in resume.pending(self.state, held=False)]
+        return [Decided(id, verdict, "given") for id, verdict in drawn if verdict]
+
+    def go_on(self):
+        """True if the run has paused."""
+        steps = {Ask: self.ask, Start: self.start, Wait: self.wait, Record: self.record, Confirm: self.confirm}
+        for _ in range(60):
+            step = decide(self.state, self.rules)
+            if isinstance(step, Pause):
+                assert not self.running
+                assert resume.pending(self.state, held=True)
+                return True
+            if isinstance(step, Finish | Fail):
+                *results, _ = resume.abandonment(self.state)
+                for entry in *results, Ended(isinstance(step, Finish)):
+                    self.append(entry)
+                break
+            steps[type(step)](step)
+        return False
+
+    def confirm(self, step):
+        assert step.calls
+        for call in step.calls:
+            self.append(Asked(call.id, (Pending(call.id, call.name, call.arguments),)))
+
+    def may_follow(self, action):
+        return self.results[action.id].status in ("ok", "denied", "skipped")
+
+
+class Crash(Exception):
+    pass
+
+
+@settings(max_examples=300)
+@given(st.data(), st.dictionaries(st.sampled_from(["write", "send"]), st.sampled_from(["confirm", "confirm", "deny"])))
+def test_through_approvals_denials_and_crashes_no_action_runs_without_leave(data, guards):
+    world = Troubled(data.draw)
+    for _ in range(2):
+        world.running = {}
+        world.run(Rules(PACES, 12, 3, guards))
+    for entry in resume.abandonment(world.state) if world.state.open else ():
+        World.append(world, entry)
+    check_pairing(world.state.view)
+    assert world.calls.keys() == world.results.keys()
+    for id, result in world.results.items():
+        if world.closed.get(id) == "result":
+            assert (result.status, result.content) == ("ok", "given")
+        elif world.starts[id] and PACES[result.name] == "action":
+            assert result.status not in ("skipped", "denied"), "the model is never told that it did not run"
