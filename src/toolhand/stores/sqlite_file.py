@@ -105,8 +105,8 @@ class SqliteFile:
                 if create and not db.execute("PRAGMA page_count").fetchone()[0]:
                     os.chmod(self.path, 0o600)  # SQLite gives its other files the same mode
                     db.executescript(_SCHEMA)
-                db.execute("PRAGMA journal_mode = WAL").fetchone()
                 self._check(*db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone())
+                db.executescript("PRAGMA journal_mode = WAL; PRAGMA user_version")  # the first read makes the log
             self._pin(fd, pins)
             self.locks.sweep()
             self._close = weakref.finalize(self, _disconnect, self.turn, pins, db)
