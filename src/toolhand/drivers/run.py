@@ -29,6 +29,7 @@ from toolhand.messages import Assistant, Call, ToolResult, User
 from toolhand.models.request import Request
 from toolhand.protocols import choice
 from toolhand.protocols.calls import admit
+from toolhand.protocols.output import correction
 from toolhand.result import PausedResult, Result
 from toolhand.stores.journal import Journal
 
@@ -195,8 +196,8 @@ class Run:
         try:
             return replace(self._result(reply.content), output=self._output.read(reply.content))
         except ArgumentError as error:
-            complaint = f"Your answer does not fit the schema. {error}\nAnswer again, with the JSON value alone."
-        yield from self._correct(User(complaint, correction=True))
+            complaint = correction(error)
+        yield from self._correct(complaint)
         return None
 
     def _stop(self, error: BaseException, began: float) -> Flow[None]:

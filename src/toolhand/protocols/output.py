@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from toolhand.errors import ArgumentError
+from toolhand.messages import User
 from toolhand.tools.literals import Unreadable, read_value
 from toolhand.tools.schema import Shape
 
@@ -45,3 +46,9 @@ class Output:
         with suppress(ArgumentError):
             return self._shape.convert(text)  # a bare word will do for a type that is a string in JSON
         raise problem
+
+
+def correction(error: ArgumentError) -> User:
+    """What the model is told of an answer that `Output.read` refused."""
+    complaint = f"Your answer does not fit the schema. {error}\nAnswer again, with the JSON value alone."
+    return User(complaint, correction=True)
