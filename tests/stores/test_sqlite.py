@@ -1,6 +1,7 @@
 """The SQLite store's files and locks."""
 
 import os
+import random
 import resource
 import shutil
 import signal
@@ -18,6 +19,7 @@ from scripted import call
 from stores.processes import FORK, child, in_child
 
 from toolhand import Agent, Conflict, StoreError, UsageError, action, current_call
+from toolhand.stores import Summary
 from toolhand.stores.sqlite import SqliteStore
 
 
@@ -289,14 +291,14 @@ def test_the_file_grows_in_line_with_the_conversation(server, path):
     assert max(sizes[1] - sizes[0], sizes[2] - sizes[1]) < 2 * 20 * 2000
 
 
-def test_deleted_text_is_in_none_of_the_files(server, path):
-    server.always = "Noted"
-    with server.agent(store=path) as agent:
-        for number in range(60):
-            word = "secret" if number % 2 else "public"
-            agent.conversation(f"{word}{number % 20}").run(f"{word} " * (1 + number**2 // 3))
-        for number in range(1, 20, 2):
-            agent.conversation(f"secret{number}").delete()
-        written = b"".join(contents(path.parent).values())
-    assert b"public" in written
-    assert b"secret" not in written
+def test_deleted_text_is_in_none_of_the_files_though_its_rows_were_moved_about(path):
+    store, dice, words = SqliteStore(path), random.Random(0), [f"<word {number}>" for number in range(100)]
+    claims = {word: store.claim(word) for word in words}
+    for number in range(8):
+        for word in dice.sample(words, len(words)):
+            claims[word].append("n", number, [word.encode() * dice.randrange(2, 70)], Summary(word, "done", word, 0))
+    for word in dice.sample(words, len(words)):
+        assert word.encode() in b"".join(contents(path.parent).values())
+        claims[word].delete()
+        claims[word].release()
+        assert word.encode() not in b"".join(contents(path.parent).values())

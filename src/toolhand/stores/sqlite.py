@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 import time
+from contextlib import suppress
 from zlib import crc32
 
 from toolhand.errors import StoreError, UsageError
@@ -11,6 +13,9 @@ from toolhand.stores import Claim, Store, Summary, busy
 from toolhand.stores.locks import Lock
 from toolhand.stores.sqlite_file import PATIENCE, file_at
 
+# secure_delete misses the copy that a row can leave when it moves between pages. Only rebuilding the file clears that.
+MAX_REBUILT_BYTES = 8 * 2**20
+_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 _FIND = "SELECT key, nonce, length FROM conversations WHERE id = ?"
 
 
@@ -98,6 +103,9 @@ class _Claim(Claim):
             db.execute(f"DELETE FROM entries WHERE conversation IN (SELECT key FROM {family})", id)
             db.execute(f"DELETE FROM {family}", id)
             db.commit()
+            if db.execute(_SIZE).fetchone()[0] <= MAX_REBUILT_BYTES:
+                with suppress(sqlite3.OperationalError):  # a full disk must not stop a delete
+                    db.execute("VACUUM")
             until = time.monotonic() + PATIENCE  # the log still has the text; another's checkpoint is not waited for
             while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] and time.monotonic() < until:
                 time.sleep(0.005)
