@@ -20,7 +20,8 @@ SOURCE is one of:
   tools.py:name     one function or Tool, or a list of them
   package.module    a module, installed or under the current folder
   module:name       one function or Tool of it, or a list
-  calculator        from the toolbox; also browser, files (this folder), websearch, wikipedia"""
+  calculator        from the toolbox; also browser, files (this folder), websearch, wikipedia
+  name              a tool that `toolhand install` or pip has installed"""
 
 
 class Interrupted(ToolhandError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 import os
+import re
 import symtable
 import sys
 from collections.abc import Iterator
@@ -40,12 +41,12 @@ def load_tools(source: str) -> Iterator[Toolset]:
 
 
 def find_offers(source: str) -> list[Offer]:
-    """What `file.py`, `file.py:name`, `module`, `module:name` or a toolbox name stands for."""
+    """What `file.py`, `file.py:name`, `module`, `module:name`, a toolbox name or an installed tool's stands for."""
     if not source.strip():
         raise UsageError("SOURCE is empty. Give the path of a Python file, such as tools.py.")
     if ready := _from_toolbox(source):
         return [ready]
-    target, name = split(os.path.expanduser(source))
+    target, name = split(_installed(source) or os.path.expanduser(source))
     module = load_module(target)
     offers = _named(module, target, name) if name else _offered(module, target)
     if not offers:
@@ -63,12 +64,34 @@ def load_module(target: str) -> ModuleType:
 
 
 def _from_toolbox(source: str) -> Offer | None:
-    """The user's own module of that name comes first."""
     word = source.lower().replace("-", "").replace("_", "")
     name = next((name for name in toolbox.__all__ if name.lower() == word), None)
-    if name is None or any(map(os.path.isfile, (source, f"{source}.py", f"{source}/__init__.py"))):
+    if name is None or _is_users_own(source):
         return None
     return toolbox.Files(".") if name == "Files" else _tool(name, getattr(toolbox, name))
+
+
+def _installed(source: str) -> str | None:
+    """The `module` or `module:name` that an installed package offers under this name."""
+    if not re.fullmatch(r"[\w.-]+", source) or source.lower().endswith(".py") or _is_users_own(source):
+        return None
+    from importlib.metadata import entry_points
+
+    points = [point for point in entry_points(group="toolhand.tools") if _normal(point.name) == _normal(source)]
+    targets = sorted({f"{point.module}:{point.attr}" if point.attr else point.module for point in points})
+    if len(targets) > 1:
+        raise UsageError(f"Several installed packages offer {source}. Give one of these: {', '.join(targets)}.")
+    return targets[0] if targets else None
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _is_users_own(source: str) -> bool:
+    """The user's own file or module comes before a tool of that name."""
+    path = source.replace(".", "/")
+    return any(map(os.path.isfile, (source, f"{path}.py", f"{path}/__init__.py")))
 
 
 def _made(kind: type[Tool]) -> Tool:
