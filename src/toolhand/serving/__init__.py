@@ -4,7 +4,7 @@
     run(Guard(my_app, hosts=address.names), address, path="/mcp")
 
 `openai.app` comes guarded. It takes an agent that all clients share, or a factory of an agent for each request, which
-it closes afterwards, and with it the `Tool` objects that it was given whole. So a command with offers from `find_offers`
+it closes afterwards, and with it the `Tool` objects that it was given whole. So a command that uses `find_offers`
 makes each `Tool` class anew in the factory, and refuses a ready-made object unless it was told to share:
 
     def factory() -> Agent:

@@ -54,7 +54,8 @@ class Guard:
                         return
                     receive = _replaying(body, receive)
             except Refusal as refusal:
-                return await (refusal.send(send) if scope["type"] == "http" else send({"type": "websocket.close"}))
+                await (refusal.send(send) if scope["type"] == "http" else send({"type": "websocket.close"}))
+                return
         await self.app(scope, receive, send)
 
     def _check_site(self, headers: dict[bytes, bytes]) -> None:
