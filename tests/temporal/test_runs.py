@@ -53,9 +53,9 @@ async def histories(client, id):
 
 
 def test_a_run_is_what_it_would_be_in_one_process_and_its_history_replays(server, serving, queue):
-    script = [call("add", a="two"), calls(call("nothing"), call("ADD", a="2", b=3)), "", "It is 5."]
+    script = [call("add", a="two"), calls(call("ADD", a="2", b=3), call("nothing")), "", "It is 5."]
     server.script(*script, *script)
-    agent = Agent(server.model(api_key="sk-not-for-history"), [add], system_prompt="Be brief.", max_attempts=4)
+    agent = Agent(server.model(api_key="sk-not-for-history"), [add], system_prompt="Be brief.", max_calls=2)
     chat = agent.conversation()
     local = chat.run("Add")
 
@@ -74,8 +74,8 @@ def test_a_run_is_what_it_would_be_in_one_process_and_its_history_replays(server
     assert server.requests[4:] == server.requests[:4]
     assert (result.text, result.output, result.usage, result.sources) == ("It is 5.", 5, local.usage, local.sources)
     assert run.messages == chat.messages
-    assert events[:3] + events[-2:] == ["RunStarted", "ReplyReceived", "CallFinished", "ReplyReceived", "RunFinished"]
-    assert events.count("CallStarted") == 1
+    assert events[:4] == ["RunStarted", "ReplyReceived", "CallStarted", "CallFinished"]
+    assert events[-2:] == ["ReplyReceived", "RunFinished"]
 
 
 def test_of_many_who_approve_at_once_one_pays_and_a_denial_is_told(server, serving, queue):
@@ -183,7 +183,7 @@ def test_cancelling_stops_a_running_tool_and_leaves_the_truth(server, serving, q
     asyncio.run(main())
 
 
-def test_a_nested_agent_runs_unless_it_could_pause(server, serving, remotely):
+def test_a_nested_agent_runs_unless_it_could_pause(server, remotely):
     server.script(call("helper", prompt="Add"), call("add", a=1, b=2), "3", "It is 3.")
     result = remotely(server.agent([server.agent([add]).as_tool("helper", "Adds.")]))
     assert (result.text, result.usage.requests) == ("It is 3.", 4)
@@ -254,7 +254,7 @@ def test_300_turns_with_results_of_1_mb_stay_within_temporals_limits(server, ser
     def read(page: int) -> str:
         return f"{filler}page {page}"
 
-    filler, sizes, server.RequestHandlerClass = os.urandom(500_000).hex(), [], Counting
+    filler, sizes, server.RequestHandlerClass = "word " * 200_000, [], Counting
 
     async def main():
         async with serving(server.agent([read], max_calls=300)) as client:

@@ -38,7 +38,7 @@ from toolhand.result import PausedResult, Result
 from toolhand.stores import busy
 from toolhand.stores.journal import Journal
 from toolhand.temporal import parts
-from toolhand.temporal.records import QUEUE, Carry, Page
+from toolhand.temporal.records import QUEUE, Carry, Page, fold
 from toolhand.temporal.workflow import AgentRun, failure_in
 from toolhand.tools.toolset import Toolset
 
@@ -138,7 +138,7 @@ class RemoteRun:
         with _translated(self._missing):
             queue = (await self._handle.describe(rpc_timeout=_SOON)).task_queue
             given = dumps(await parts.pack(self._client, self.id, queue, answers))
-            if len(given) > parts.PART:
+            if len(given) > 3 * parts.PART:
                 raise UsageError("These results are too large for one answer. Give a few at a time.")
             try:
                 await self._handle.execute_update("answer", given)
@@ -192,7 +192,8 @@ class RemoteRun:
             items, paused = await parts.read(self._client, self.id, len(journal.entries), last)
             for item in items:
                 entry, turn = await parts.unpack(self._client, item), journal.state.turn
-                journal.append(entry)
+                journal.entries.append(entry)
+                fold(journal.state, entry)
                 if isinstance(entry, User) and not entry.correction:
                     self._events.append(RunStarted(entry.content))
                 elif isinstance(entry, Assistant):

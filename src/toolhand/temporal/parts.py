@@ -22,7 +22,7 @@ from toolhand.stores import rows
 from toolhand.temporal.records import Item, Page, skeleton
 
 INLINE = 64 * 1024  # of whole entries, in one payload
-PART = 1536 * 1024
+PART = 500 * 1024  # Temporal warns of a payload from 512 KiB
 DAY = timedelta(days=1)
 _NO_WORKER = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from toolhand import errors
 from toolhand.engine.decide import Rules
 from toolhand.engine.journal import Asked, Decided, Entry, History, Late, Returned, Terms
+from toolhand.engine.state import State, apply
 from toolhand.messages import Assistant, Call, Json, ToolResult, User
 
 QUEUE = "toolhand"
@@ -105,6 +106,13 @@ class Failure(Struct, frozen=True):
         if self.type == "ModelError":
             return errors.ModelError(self.message, kind=self.kind, status=self.status)
         return getattr(errors, self.type, errors.ToolhandError)(self.message)
+
+
+def fold(state: State, entry: Entry) -> None:
+    """`apply`, for a journal in which a call is started before a worker has checked that it can run."""
+    if isinstance(entry, ToolResult) and entry.status in ("rejected", "blocked"):
+        state.ran.pop(entry.call_id, None)
+    apply(state, entry)
 
 
 def skeleton(entry: Entry) -> Entry:

@@ -21,7 +21,7 @@ from toolhand.effects import handing
 from toolhand.engine.decide import Start
 from toolhand.engine.journal import Asked, Entry, Returned, Started, Terms
 from toolhand.engine.resume import unfinished
-from toolhand.engine.state import State, apply
+from toolhand.engine.state import State
 from toolhand.engine.turn import Turn
 from toolhand.errors import ArgumentError, LimitError, UsageError
 from toolhand.messages import Assistant, Call
@@ -33,7 +33,7 @@ from toolhand.protocols.output import correction
 from toolhand.stores.journal import Journal
 from toolhand.stores.rows import copy_if_plain
 from toolhand.temporal import parts
-from toolhand.temporal.records import Outcome, Profile, Task
+from toolhand.temporal.records import Outcome, Profile, Task, fold
 from toolhand.temporal.workflow import not_run
 from toolhand.tools.results import to_plain
 
@@ -170,7 +170,7 @@ class Steps:
                 items = task.tail[len(task.tail) - missing :]
             for item in items[: max(0, missing)]:
                 if not isinstance(item.entry, Returned):  # only the client reads those
-                    apply(copy.state, await parts.unpack(self._client, item))
+                    fold(copy.state, await parts.unpack(self._client, item))
                 copy.count += 1
         return copy.state
 

@@ -14,13 +14,13 @@ from temporalio.exceptions import ActivityError, ApplicationError, TimeoutType
 from toolhand.engine.decide import UNKNOWN, Ask, Confirm, Fail, Pause, Record, Start, Wait, decide
 from toolhand.engine.journal import Decided, Ended, Entry, Resumed, Started
 from toolhand.engine.resume import unfinished
-from toolhand.engine.state import State, apply
+from toolhand.engine.state import State
 from toolhand.engine.turn import Turn
 from toolhand.errors import ToolhandError
 from toolhand.messages import Call, ToolResult, User
 from toolhand.models.wire.codec import dumps
 from toolhand.temporal.parts import INLINE, PART, first
-from toolhand.temporal.records import Carry, Failure, Item, Outcome, Page, Profile, Sealed, Task
+from toolhand.temporal.records import Carry, Failure, Item, Outcome, Page, Profile, Sealed, Task, fold
 
 DEATHS = 10  # of workers inside one step, before the step is taken to be what kills them
 _LOST = "The worker that held the tools' state is gone. From your next reply on they start afresh, without that state."
@@ -58,7 +58,7 @@ class AgentRun:
         self.calls: list[asyncio.Task[None]] = []
         self.paused = self.stopping = False
         if carry.sealed:
-            apply(state, User(""))
+            fold(state, User(""))
             ran, state.failures, state.failed, state.complaint = carry.tally
             state.ran = {f"\0{number}": "action" for number in range(ran)}  # only their count matters
         self._take(carry.opening)
@@ -248,4 +248,4 @@ class AgentRun:
     def _take(self, items: list[Item]) -> None:
         for item in items:
             self.items.append(item)
-            apply(self.state, item.entry)
+            fold(self.state, item.entry)
