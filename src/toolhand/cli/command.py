@@ -21,7 +21,9 @@ SOURCE is one of:
   package.module    a module, installed or under the current folder
   module:name       one function or Tool of it, or a list
   calculator        from the toolbox; also browser, files (this folder), websearch, wikipedia
-  name              a tool that `toolhand install` or pip has installed"""
+  name              a tool that `toolhand install` or pip has installed
+  https://host/mcp  the tools of an MCP server
+  servers.json      the tools of the MCP servers in an mcpServers file"""
 
 
 class Interrupted(ToolhandError):

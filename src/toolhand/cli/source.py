@@ -10,6 +10,7 @@ import symtable
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -41,9 +42,13 @@ def load_tools(source: str) -> Iterator[Toolset]:
 
 
 def find_offers(source: str) -> list[Offer]:
-    """What `file.py`, `file.py:name`, `module`, `module:name`, a toolbox name or an installed tool's stands for."""
+    """What a file, a module, a name in either, a toolbox or installed tool's name, or MCP servers stand for."""
     if not source.strip():
         raise UsageError("SOURCE is empty. Give the path of a Python file, such as tools.py.")
+    if re.match(r"(?i)https?://", source) or _is_json_file(source):
+        from toolhand.mcp.client import connect
+
+        return [connect(source if "://" in source else Path(source))]
     if ready := _from_toolbox(source):
         return [ready]
     target, name = split(_installed(source) or os.path.expanduser(source))
@@ -61,6 +66,11 @@ def load_module(target: str) -> ModuleType:
     """The module that a path or a dotted name stands for."""
     is_module = _is_dotted_name(target) and not target.lower().endswith(".py") and not os.path.isfile(target)
     return import_module(target) if is_module else import_file(target)
+
+
+def _is_json_file(source: str) -> bool:
+    """`package.json` is a module if the package is under the current folder and there is no such file."""
+    return source.lower().endswith(".json") and (os.path.isfile(source) or not _is_users_own(source))
 
 
 def _from_toolbox(source: str) -> Offer | None:
