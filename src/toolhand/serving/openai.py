@@ -89,8 +89,7 @@ class _Endpoint:
                 for task in beside:
                     task.cancel()
         except (Exception, asyncio.CancelledError) as error:
-            if attempt.harmless:
-                self._retries.permit(body, number)
+            self._retries.failed(body, number, harmless=attempt.harmless)
             if not hung_up.done():
                 stopping = Refusal(503, "shutting_down", "The server is shutting down.")
                 await reply.fail(attempt.refusal(error if isinstance(error, Exception) else stopping))

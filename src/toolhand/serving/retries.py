@@ -23,9 +23,12 @@ class Retries:
         permit = self._permits.pop(hashlib.sha256(body).digest(), None) if self._permits else None
         return number == 0 or (permit is not None and permit[0] == number and monotonic() < permit[1])
 
-    def permit(self, body: bytes, number: int) -> None:
-        """Note that this attempt, and all before it, ran no action."""
-        self._permits[hashlib.sha256(body).digest()] = (number + 1, monotonic() + LIFETIME)
+    def failed(self, body: bytes, number: int, *, harmless: bool) -> None:
+        """An attempt that may have acted also voids a permit that another client's same request left."""
+        key = hashlib.sha256(body).digest()
+        self._permits.pop(key, None)
+        if harmless:
+            self._permits[key] = (number + 1, monotonic() + LIFETIME)
         if len(self._permits) > MAX_PERMITS:
             self._permits.popitem(last=False)
 

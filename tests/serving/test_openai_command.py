@@ -1,0 +1,79 @@
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import openai
+import pytest
+from scripted import Say, call
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+HELLO = [{"role": "user", "content": "Hello"}]
+TOOLS = """
+import asyncio, sys
+from toolhand import Tool, action
+
+class Counter(Tool):
+    count = 0
+
+    @action
+    def bump(self) -> int:
+        self.count += 1
+        return self.count
+
+    @action
+    async def hang(self) -> None:
+        print("hanging", file=sys.stderr, flush=True)
+        await asyncio.Event().wait()
+
+    def close(self):
+        with open("closed", "a") as file:
+            file.write("x")
+"""
+
+
+@pytest.fixture
+def serve(server, tmp_path):
+    @contextmanager
+    def serve(*flags):
+        (tmp_path / "counter.py").write_text(TOOLS)
+        command = [sys.executable, "-m", "toolhand", "serve", "counter.py", "--openai", "0", *flags]
+        command += ["-m", "test-model", "--base-url", server.url]
+        env = {**os.environ, "TOOLHAND_TOKEN": "secret"}
+        with subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                line = process.stderr.readline()
+                assert line.startswith("Serving at"), line
+                with openai.OpenAI(base_url=line.split()[-1], api_key="secret") as client:
+                    yield client, process
+            finally:
+                process.terminate()
+            assert "Traceback" not in process.communicate(timeout=60)[1]
+            assert process.returncode == 0
+
+    return serve
+
+
+@pytest.mark.parametrize(("flags", "counts", "closed"), [((), ["1", "1"], "xx"), (("--shared",), ["1", "2"], "x")])
+def test_objects_are_shared_only_when_asked(server, serve, tmp_path, flags, counts, closed):
+    server.script(call("bump"), "Plain.", call("bump"), "Streamed.")
+    with serve(*flags) as (client, _):
+        assert client.chat.completions.create(model="any", messages=HELLO).choices[0].message.content == "Plain."
+        chunks = client.chat.completions.create(model="any", messages=HELLO, stream=True)
+        assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "Streamed."
+        with pytest.raises(openai.AuthenticationError):
+            client.with_options(api_key="wrong").models.list()
+    assert server.results(1) + server.results(3) == counts
+    assert (tmp_path / "closed").read_text() == closed
+
+
+def test_stopping_tells_a_waiting_client_and_closes_its_objects(server, serve, tmp_path):
+    server.script(Say("Wait.", [("hang", {})]))
+    with serve() as (client, process):
+        chunks = client.chat.completions.create(model="any", messages=HELLO, stream=True)
+        assert process.stderr.readline() == "hanging\n"
+        process.terminate()
+        with pytest.raises(openai.APIError, match=r"shutting down.*already started"):
+            list(chunks)
+        process.wait(60)
+    assert (tmp_path / "closed").read_text() == "x"
