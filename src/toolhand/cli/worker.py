@@ -51,8 +51,6 @@ def worker(source: str, address: str | None, namespace: str | None, queue: str, 
 
 
 def _agent(source: str, options: dict[str, Any]) -> Agent:
-    from functools import reduce
-
     from toolhand import Agent
     from toolhand.cli.source import load_module, split
 
@@ -60,7 +58,9 @@ def _agent(source: str, options: dict[str, Any]) -> Agent:
     if not name:
         return make_agent(source, **options)
     module, context = load_module(target), click.get_current_context()
-    named = reduce(lambda value, part: getattr(value, part, None), name.split("."), module)
+    named: object = module
+    for part in name.split("."):
+        named = getattr(named, part, None)
     if not isinstance(named, Agent):
         return make_agent(f"{module.__name__}:{name}", **options)  # by that name, the file is not run again
     for option in options:
