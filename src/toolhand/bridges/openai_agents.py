@@ -1,0 +1,84 @@
+"""The OpenAI Agents SDK's function tools, both ways."""
+
+from __future__ import annotations
+
+import base64
+import copy
+import inspect
+from typing import Any
+
+import msgspec
+from agents import FunctionTool, ToolOutputImage, ToolOutputText
+from agents.function_schema import function_schema
+from agents.tool import (
+    default_tool_error_function,
+    resolve_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
+from agents.tool_context import ToolContext
+
+from toolhand.bridges.incoming import ToolFailed, adopted, needs_its_framework
+from toolhand.bridges.outgoing import CallFailed, Export
+from toolhand.errors import UsageError
+from toolhand.messages import Image
+from toolhand.tools.function import Function
+from toolhand.tools.job import current_call
+from toolhand.tools.results import render
+
+
+def adopt(tool: Any) -> Function:
+    if not tool.is_enabled:
+        raise UsageError(f"The tool {tool.name!r} has is_enabled=False. Leave it out, or enable it.")
+    schema, takes_context = tool.params_json_schema, False
+    if source := getattr(tool, "__wrapped__", None):
+        source = source if inspect.isroutine(source) else source.__call__
+        loose = function_schema(source, name_override=tool.name, use_docstring_info=False, strict_json_schema=False)
+        # A strict schema requires even what has a default.
+        schema, takes_context = schema | {"required": loose.params_json_schema.get("required", [])}, loose.takes_context
+    for part, used in (
+        ("function", takes_context),
+        ("is_enabled", callable(tool.is_enabled)),
+        ("guardrails", tool.tool_input_guardrails or tool.tool_output_guardrails),
+        ("agent", tool._is_agent_tool),
+    ):
+        if used:
+            raise needs_its_framework(tool.name, "the Agents SDK", f"a run context for its {part}")
+    wording = resolve_function_tool_failure_error_function(tool)
+    raising = set_function_tool_failure_error_function(copy.copy(tool), None)  # or a failure would pass for a result
+
+    async def run(**arguments: Any) -> Any:
+        text = msgspec.json.encode(arguments).decode()
+        context = ToolContext(context=None, tool_name=tool.name, tool_call_id=current_call().key, tool_arguments=text)
+        try:
+            return _read(await raising.on_invoke_tool(context, text))
+        except Exception as error:
+            if wording is None or wording is default_tool_error_function:
+                raise
+            words = wording(context, error)
+            raise ToolFailed(await words if inspect.isawaitable(words) else words) from error
+
+    confirm = bool(tool.needs_approval)  # a function that decides would need the context, so every call asks
+    return adopted(tool.name, tool.description, schema, run, confirm=confirm, timeout=tool.timeout_seconds)
+
+
+def _read(result: Any) -> Any:
+    if isinstance(result, ToolOutputText):
+        return result.text
+    if isinstance(result, ToolOutputImage) and (url := result.image_url or "").startswith("data:"):
+        media_type, _, data = url.removeprefix("data:").partition(";base64,")
+        return Image(base64.b64decode(data), media_type)
+    return [_read(part) for part in result] if isinstance(result, list) else result
+
+
+def export(tool: Export) -> Any:
+    async def run(_context: Any, arguments: str) -> Any:
+        try:
+            text, images = render(await tool.arun(arguments))
+        except CallFailed as error:
+            return str(error)
+        urls = [f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}" for image in images]
+        return [ToolOutputText(text=text), *(ToolOutputImage(image_url=url) for url in urls)] if urls else text
+
+    return FunctionTool(
+        tool.name, tool.description, tool.parameters, run, strict_json_schema=False, needs_approval=tool.confirm
+    )

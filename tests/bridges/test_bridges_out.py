@@ -1,0 +1,330 @@
+"""toolhand's tools in the frameworks' own agents."""
+
+import asyncio
+import json
+import threading
+import time
+from dataclasses import dataclass
+
+import pytest
+from scripted import ChatFormat, Server, call, calls
+
+from toolhand import Image, Tool, action, bridges, observation
+
+
+class WholeFormat(ChatFormat):
+    """With the fields that the official client's users insist on."""
+
+    def body(self, say, request):
+        body = super().body(say, request)
+        body["usage"]["total_tokens"] = 15
+        return body | {"id": f"r{len(request['messages'])}", "object": "chat.completion", "created": 1, "model": "m"}
+
+
+@pytest.fixture
+def server():
+    server = Server(WholeFormat())
+    yield server
+    server.stop()
+    assert not server.refused
+
+
+class Cart(Tool):
+    def __init__(self):
+        self.items, self.paid, self.busy, self.overlapped = [], [], False, False
+
+    @action
+    def add(self, item: str, config: int = 1) -> dict:
+        """Put an item in the cart."""
+        self.overlapped, self.busy = self.overlapped or self.busy, True
+        time.sleep(0.01)
+        self.items += [item] * config
+        self.busy = False
+        return {"count": len(self.items)}
+
+    @observation
+    def weigh(self) -> float:
+        """Weigh the cart."""
+        raise OSError("the scales are broken")
+
+    @action(confirm=True)
+    def pay(self, amount: int) -> str:
+        """Pay."""
+        self.paid.append(amount)
+        return "Paid"
+
+
+def chat_openai(server):
+    from langchain_openai import ChatOpenAI
+
+    return ChatOpenAI(model="m", base_url=server.url, api_key="none", max_retries=0)
+
+
+def langchain_agent(server, tools, **options):
+    from langchain.agents import create_agent
+
+    return create_agent(chat_openai(server), bridges.to_langchain(tools), **options)
+
+
+def pydantic_agent(server, tools):
+    from pydantic_ai import Agent, DeferredToolRequests
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=server.url, api_key="none"))
+    return Agent(model, tools=bridges.to_pydantic_ai(tools), output_type=[str, DeferredToolRequests])
+
+
+def sdk_agent(server, tools):
+    from agents import Agent, OpenAIChatCompletionsModel, set_tracing_disabled
+    from openai import AsyncOpenAI
+
+    set_tracing_disabled(True)
+    model = OpenAIChatCompletionsModel("m", AsyncOpenAI(base_url=server.url, api_key="none"))
+    return Agent("shopper", model=model, tools=bridges.to_openai_agents(tools))
+
+
+GO = {"messages": [("user", "Go")]}
+THREAD = {"configurable": {"thread_id": "1"}}
+
+
+def langchain(server, tools):
+    server.script("Done")
+    return langchain_agent(server, tools).invoke(GO)["messages"][-1].content
+
+
+def langchain_async(server, tools):
+    server.script("Done")
+    return asyncio.run(langchain_agent(server, tools).ainvoke(GO))["messages"][-1].content
+
+
+def llama_index(server, tools):
+    from llama_index.core.agent.workflow import FunctionAgent
+    from llama_index.core.memory import ChatMemoryBuffer
+    from llama_index.llms.openai import OpenAI
+
+    async def run():
+        model = OpenAI(model="gpt-4o", api_base=server.url, api_key="none", max_retries=0)
+        memory = ChatMemoryBuffer(token_limit=10_000, tokenizer_fn=str.split)  # the default may fetch a vocabulary
+        agent = FunctionAgent(tools=bridges.to_llama_index(tools), llm=model, streaming=False)
+        return str(await agent.run("Go", memory=memory))
+
+    server.script("Done")
+    return asyncio.run(run())
+
+
+def pydantic_ai(server, tools):
+    server.script("Done")
+    return asyncio.run(pydantic_agent(server, tools).run("Go")).output
+
+
+def openai_agents(server, tools):
+    from agents import Runner
+
+    server.script("Done")
+    return asyncio.run(Runner.run(sdk_agent(server, tools), "Go")).final_output
+
+
+def smolagents(server, tools):
+    from smolagents import OpenAIModel, ToolCallingAgent
+
+    server.script(call("final_answer", answer="Done"))
+    model = OpenAIModel("m", api_base=server.url, api_key="none")
+    return ToolCallingAgent(bridges.to_smolagents(tools), model, verbosity_level=-1).run("Go")
+
+
+each_framework = pytest.mark.parametrize(
+    "run", [langchain, langchain_async, llama_index, pydantic_ai, openai_agents, smolagents]
+)
+
+
+def heard(server):
+    return json.dumps([each for each in server.requests[-1]["messages"] if each["role"] in ("tool", "user")])
+
+
+@each_framework
+def test_their_agent_runs_a_tool_and_hears_of_bad_arguments_and_errors(run, server):
+    cart = Cart()
+    server.script(call("add", item="tea", config="many"), call("add"), call("weigh"), call("add", item="tea", config=2))
+    assert run(server, cart) == "Done"
+    assert cart.items == ["tea", "tea"]
+    for words in "config", "the scales are broken", "count":
+        assert words in heard(server)
+    declared = next(each["function"] for each in server.requests[0]["tools"] if each["function"]["name"] == "add")
+    assert (declared["description"], declared["parameters"]["required"]) == ("Put an item in the cart.", ["item"])
+
+
+@each_framework
+def test_one_objects_actions_never_overlap(run, server):
+    cart = Cart()
+    server.script(calls(*(call("add", item=item) for item in "abcd")))
+    run(server, [cart])
+    assert (sorted(cart.items), cart.overlapped) == (list("abcd"), False)
+
+
+@each_framework
+def test_a_timeout_holds(run, server):
+    release = threading.Event()
+
+    @action(timeout=0.05)
+    def hang() -> None:
+        """Hang."""
+        release.wait(60)
+
+    server.script(call("hang"))
+    try:
+        assert run(server, hang) == "Done"
+    finally:
+        release.set()
+    assert "may have taken effect" in heard(server)
+
+
+def test_pydantic_ai_runs_plain_actions_in_order(server):
+    done = []
+
+    def step(n: int) -> None:
+        time.sleep(0.05 / n)
+        done.append(n)
+
+    server.script(calls(call("step", n=1), call("step", n=50)))
+    pydantic_ai(server, step)
+    assert done == [1, 50]
+
+
+@pytest.mark.parametrize("run", [llama_index, smolagents])
+def test_where_nobody_can_be_asked_a_confirmed_action_refuses(run, server):
+    server.script(call("pay", amount=5))
+    assert run(server, cart := Cart()) == "Done"
+    assert not cart.paid
+    assert "approval" in heard(server)
+
+
+@pytest.mark.parametrize(
+    ("answer", "paid"),
+    [
+        (True, [5]),
+        ({"decisions": [{"type": "approve"}]}, [5]),
+        ({"decisions": [{"type": "reject", "message": "Too dear"}]}, []),
+        ("no", []),
+    ],
+)
+@pytest.mark.parametrize("awaited", [False, True])
+def test_langgraph_interrupts_and_repeats_nothing_on_resume(answer, paid, awaited, server):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command
+
+    agent = langchain_agent(server, cart := Cart(), checkpointer=InMemorySaver())
+
+    def go(given):
+        return asyncio.run(agent.ainvoke(given, THREAD)) if awaited else agent.invoke(given, THREAD)
+
+    server.script(call("pay", amount="lots"), calls(call("add", item="tea"), call("pay", amount=5)), "Done")
+    (asked,) = go(GO)["__interrupt__"]
+    assert (asked.value["action_requests"][0]["args"], cart.paid) == ({"amount": 5}, [])
+    assert go(Command(resume=answer))["messages"][-1].content == "Done"
+    assert (cart.items, cart.paid) == (["tea"], paid)
+
+
+def test_a_node_that_would_repeat_other_calls_asks_for_the_action_alone(server):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+    from langgraph.types import Command
+
+    tools = bridges.to_langchain(cart := Cart())
+    model = chat_openai(server).bind_tools(tools)
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": model.invoke(state["messages"])})
+    graph.add_node("tools", ToolNode(tools))
+    graph.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", tools_condition)
+    agent = graph.compile(checkpointer=InMemorySaver())
+    server.script(calls(call("add", item="tea"), call("pay", amount=5)), call("pay", amount=5), "Done")
+    agent.invoke(GO, THREAD)
+    assert "alone" in server.results()[1]
+    assert not cart.paid
+    agent.invoke(Command(resume=True), THREAD)
+    assert (cart.items, cart.paid) == (["tea"], [5])
+
+
+def test_outside_a_graph_a_confirmed_langchain_tool_refuses():
+    *_, pay = bridges.to_langchain(cart := Cart())
+    assert "approval" in pay.invoke({"amount": 5})
+    assert "approval" in pay.invoke({"amount": 5, "toolhand_runtime": {"tool_call_id": "1"}})
+    assert not cart.paid
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_pydantic_ai_asks_for_approval(approve, server):
+    from pydantic_ai import DeferredToolResults
+
+    async def run():
+        agent = pydantic_agent(server, cart)
+        paused = await agent.run("Go")
+        (asked,) = paused.output.approvals
+        assert (asked.args_as_dict(), cart.paid) == ({"amount": 5}, [])
+        answers = DeferredToolResults(approvals={asked.tool_call_id: approve})
+        await agent.run(message_history=paused.all_messages(), deferred_tool_results=answers)
+
+    cart = Cart()
+    server.script(call("pay", amount="lots"), call("pay", amount=5), "Done")
+    asyncio.run(run())
+    assert cart.paid == [5] * approve
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_the_agents_sdk_asks_for_approval(approve, server):
+    from agents import Runner
+
+    async def run():
+        agent = sdk_agent(server, cart)
+        paused = await Runner.run(agent, "Go")
+        assert not cart.paid
+        state = paused.to_state()
+        (state.approve if approve else state.reject)(*paused.interruptions)
+        await Runner.run(agent, state)
+
+    cart = Cart()
+    server.script(call("pay", amount=5), "Done")
+    asyncio.run(run())
+    assert cart.paid == [5] * approve
+
+
+@dataclass
+class Point:
+    x: float
+    y: float
+
+
+def test_smolagents_gets_whole_schemas_and_its_code_gets_values(server):
+    from smolagents import CodeAgent, OpenAIModel
+    from smolagents.models import get_tool_json_schema
+
+    def span(a: Point, b: Point | None = None, scale: float | str = 1) -> list[float]:
+        """Measure."""
+        return [a.x * scale, a.y * scale]
+
+    (tool,) = bridges.to_smolagents(span)
+    declared = get_tool_json_schema(tool)["function"]["parameters"]
+    assert declared["required"] == ["a"]
+    assert list(declared["properties"]["b"]["properties"]) == ["x", "y"]
+    server.script("<code>final_answer(sum(span({'x': 1, 'y': 2}, scale=2)))</code>")
+    model = OpenAIModel("m", api_base=server.url, api_key="none")
+    assert CodeAgent([tool], model, verbosity_level=-1).run("Go") == 6
+
+
+@pytest.mark.parametrize("framework", ["langchain", "llama_index", "pydantic_ai", "openai_agents", "smolagents"])
+def test_a_picture_survives_the_way_out_and_back(framework, server):
+    import io
+
+    import PIL.Image
+
+    PIL.Image.new("RGB", (2, 2)).save(file := io.BytesIO(), format="PNG")
+
+    def photo() -> Image:
+        """Take a photo."""
+        return Image(file.getvalue())
+
+    server.script(call("photo"), "Done")
+    chat = server.agent(getattr(bridges, f"to_{framework}")(photo)).conversation()
+    chat.run("Go")
+    assert chat.messages[2].images == (photo(),)
