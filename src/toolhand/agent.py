@@ -47,6 +47,7 @@ class Agent(Runner, Provider):
         protocol: Protocol = "auto",
         max_calls: int = 100,
         max_attempts: int = 3,
+        max_tokens: int | None = None,
         actions: Actions = "run",
         approve: Approve | None = None,
         store: str | os.PathLike[str] | Store | None = None,
@@ -71,6 +72,7 @@ class Agent(Runner, Provider):
         self._plan = Plan(Setup(model, protocol, system_prompt, output, actions, approve), toolset)
         self.max_calls = _limit("max_calls", max_calls, 0)
         self.max_attempts = _limit("max_attempts", max_attempts, 1)
+        self.max_tokens = None if max_tokens is None else _limit("max_tokens", max_tokens, 1)
         self._listeners: tuple[Listener, ...] = (on_event,) if on_event else ()
         if verbose:
             from toolhand.verbose import Printer
@@ -146,6 +148,7 @@ class Agent(Runner, Provider):
         *,
         max_calls: int | None = None,
         max_attempts: int | None = None,
+        max_tokens: int | None = None,
         data: Any = None,
         **unknown: object,
     ) -> Run:
@@ -157,8 +160,12 @@ class Agent(Runner, Provider):
             None if max_calls is None else _limit("max_calls", max_calls, 0),
             None if max_attempts is None else _limit("max_attempts", max_attempts, 1),
             data,
+            None if max_tokens is None else _limit("max_tokens", max_tokens, 1),
         )
-        journal, limits = journal or self._shelf.open(None), Terms(self.max_calls, self.max_attempts)
+        journal, limits = (
+            journal or self._shelf.open(None),
+            Terms(self.max_calls, self.max_attempts, None, self.max_tokens),
+        )
         keep = id if journal.root else self._shelf.keep  # a nested run's journal is kept by the one around it
         return Run(self._plan, journal, opening, Audience(self._listeners), options, limits, keep)
 

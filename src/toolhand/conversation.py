@@ -25,6 +25,7 @@ class RunOptions(TypedDict, total=False):
 
     max_calls: int | None
     max_attempts: int | None
+    max_tokens: int | None
     data: Any
 
 

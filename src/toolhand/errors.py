@@ -53,7 +53,7 @@ class ModelError(ToolhandError):
 
 
 class LimitError(ToolhandError):
-    """A run went past `max_calls` or `max_attempts`."""
+    """A run went past `max_calls`, `max_attempts` or `max_tokens`."""
 
 
 class Conflict(ToolhandError):

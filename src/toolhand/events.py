@@ -53,6 +53,13 @@ class TextDiscarded(Event, frozen=True):
     reason: str
 
 
+class ViewCompacted(Event, frozen=True):
+    """The model's view has been made smaller. Both figures are guesses, in tokens."""
+
+    before: int
+    after: int
+
+
 class ReplyReceived(Event, frozen=True):
     reply: Assistant
     seconds: float

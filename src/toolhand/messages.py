@@ -143,6 +143,7 @@ class ToolResult(Struct, frozen=True, tag="tool"):
     content: str
     status: Status = "ok"
     images: tuple[Image, ...] = ()
+    handles: tuple[str, ...] = ()  # for values that `content` only describes; the first is the whole result's
 
 
 Message = System | User | Assistant | ToolResult

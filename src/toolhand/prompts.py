@@ -64,7 +64,7 @@ def read_history(messages: Iterable[Message | Mapping[str, Any]]) -> tuple[Messa
                     f"messages[{index}] is the result of a call {message.call_id!r} that the message before it does "
                     "not make. Keep each assistant message with its results when you trim a history."
                 )
-            results[call.id] = replace(message, call_id=call.id, name=call.name)
+            results[call.id] = replace(message, call_id=call.id, name=call.name, handles=())
             continue
         close_turn()
         if isinstance(message, Assistant):

@@ -86,6 +86,8 @@ def _steps(event: events.Event, *, answer: bool) -> Iterator[tuple[str, str]]:
             yield "request", f"#{event.number} to {event.model}"
         case events.Waiting():
             yield "wait", f"{_duration(event.seconds)}: {_shorten(event.reason)}"
+        case events.ViewCompacted():
+            yield "compact", f"from about {event.before:,} tokens to {event.after:,}"
         case events.TextDiscarded():
             yield "discard", f"the text so far is void: {_shorten(event.reason)}"
         case events.ReplyReceived(reply=reply):

@@ -96,7 +96,7 @@ class ResponsesFormat:
 
     def body(self, say, request):
         reason = REASONS.get(say.finish)
-        output = self._output(say, len(request["input"]))
+        output = self._output(say, self._turn(request["input"]))
         if reason and len(output) > 1:
             output[-1]["status"] = "incomplete"
         return {
@@ -128,6 +128,11 @@ class ResponsesFormat:
             events.append({"type": "output_item.done", "output_index": index, "item": item})
         events.append({"type": body["status"], "response": body})
         return [{**event, "type": f"response.{event['type']}"} for event in events]
+
+    def _turn(self, items):
+        """A number for new ids, which no item has even if the history has been shortened."""
+        found = re.findall(r"\b(?:rs|msg|fc)_(\d+)_", " ".join(item.get("id", "") for item in items))
+        return max([len(items), *(int(number) + 1 for number in found)])
 
     def _output(self, say, turn):
         output = [

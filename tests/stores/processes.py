@@ -47,8 +47,8 @@ class Watched(Store):
     def is_held(self, id):
         return self.store.is_held(id)
 
-    def read(self, id, nonce, start):
-        return self.store.read(id, nonce, start)
+    def read(self, *where):
+        return self.store.read(*where)
 
     def summaries(self, limit=None):
         return self.store.summaries(limit)

@@ -98,8 +98,8 @@ def test_a_json_result_comes_back_as_it_was(agents, server, value):
 
 @pytest.mark.parametrize(
     "value",
-    [object(), {1: 2}, (1, 2), [float("nan")], b"bytes", [10**5000], nested(700), "x" * 2**24, ["\udc80"]],
-    ids=range(9),
+    [object(), {1: 2}, (1, 2), [float("nan")], b"bytes", [10**5000], nested(700), ["\udc80"]],
+    ids=range(8),
 )
 def test_another_result_is_kept_as_what_the_model_saw(database, server, value):
     def get():

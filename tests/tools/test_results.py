@@ -40,7 +40,6 @@ def seen(server):
         (None, "null"),
         ("", '""'),
         ("café".encode(), "café"),
-        (b"\xff\x00", "[2 bytes of binary data, starting ff 00]"),
         ({"due": datetime.datetime(2031, 5, 17, 9, 30)}, '{"due":"2031-05-17T09:30:00"}'),
         (datetime.timedelta(hours=2), "2:00:00"),
         (decimal.Decimal("19.90"), "19.90"),
@@ -86,7 +85,7 @@ def test_a_value_whose_text_raises_is_still_reported(seen):
         lambda: np.arange(10**6),
     ],
 )
-def test_a_huge_value_is_cut_and_says_so(seen, make):
+def test_a_huge_value_is_a_preview_and_a_handle(seen, make):
     text = seen(make())
-    assert len(text) < 51_000
-    assert "[Cut: " in text
+    assert len(text) < 5_000
+    assert text.startswith("handle://1 holds ")

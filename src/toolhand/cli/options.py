@@ -43,6 +43,7 @@ _AGENT_OPTIONS = [
     click.option("--actions", type=click.Choice(["run", "confirm", "deny"]), help="What is done with every action."),
     click.option("--max-calls", metavar="N", type=click.IntRange(min=0), help="The most tool calls in a run."),
     click.option("--max-attempts", metavar="N", type=click.IntRange(min=1), help="The most failed tries in a row."),
+    click.option("--max-tokens", metavar="N", type=click.IntRange(min=1), help="The most tokens that a run may use."),
 ]
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from toolhand.drivers import late
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.early import Early
+from toolhand.drivers.handles import Handles
 from toolhand.drivers.job import CallJob, Suspended
 from toolhand.drivers.sources import recall
 from toolhand.effects import Flow, Mailbox
@@ -32,9 +33,10 @@ if TYPE_CHECKING:
 
 class Calls:
     def __init__(self, tools: Toolset, journal: Journal, audience: Audience, data: Any) -> None:
-        self._tools, self._journal, self._audience, self._data = tools, journal, audience, data
+        self.tools, self._journal, self._audience, self._data = tools, journal, audience, data
         self._mailbox: Mailbox[CallJob | Event] = Mailbox()
         self._running: dict[str, CallJob] = {}
+        self.handles = Handles(journal)
         self._early: Early | None = None
         self._first = 0  # how many calls the conversation had before this turn
         self._places: dict[str, int] = {}
@@ -45,26 +47,26 @@ class Calls:
         """Get ready for a reply. Gives what takes its calls as they stream, if any could start so."""
         state = self._journal.state
         self._drop_early()
-        self._first = len(state.call_ids)
+        self._first = state.count
         if streamed and not self._journal.late:  # an action that was cut off may still be at work
-            self._early = Early(self._tools, max_calls - len(state.ran), self._job)
+            self._early = Early(self.tools, max_calls - len(state.ran) - state.inner_calls, self._job)
         return self._early
 
     def expect(self, calls: tuple[Call, ...]) -> None:
         """Take on the calls of the journal's last reply."""
         self._places = {call.id: place for place, call in enumerate(calls)}
-        self._first = len(self._journal.state.call_ids) - len(calls)
+        self._first = self._journal.state.count - len(calls)
 
     def confirm(self, calls: list[Call]) -> Flow[None]:
         """Put calls up for approval. Nobody is asked about one that could not run."""
         for call in calls:
             try:
-                self._tools.functions[call.name].bind(call.arguments)
+                self.tools.functions[call.name].bind(*self.handles.resolve(call.arguments))
             except Exception as error:
                 if call is calls[0]:
                     return (yield from self._reject(call, error))
             else:
-                name = self._tools.functions[call.name].name
+                name = self.tools.functions[call.name].name
                 self._journal.append(Asked(call.id, (Pending(call.id, name, call.arguments),)))
         return None
 
@@ -170,8 +172,8 @@ class Calls:
 
     def _job(self, call: Call, place: int) -> CallJob:
         key = f"{self._journal.nonce}-{self._first + place + 1}"  # a call's id is not final while its reply streams
-        function = self._tools.functions[call.name]
-        job = CallJob(call, function, self._mailbox, self.loop, self._audience, key, self._data)
+        function = self.tools.functions[call.name]
+        job = CallJob(call, function, self._mailbox, self.loop, self._audience, key, self._data, self.handles)
         if function.nests and (turn := self._journal.state.turn):
             job.journal = self._journal.child(key)
             job.answers = [replace(each, id=each.id[len(call.id) + 1 :]) for each in turn.passed_in.get(call.id, ())]
@@ -225,6 +227,6 @@ class Calls:
     def _never_ran(self, result: ToolResult) -> CallFinished:
         turn = self._journal.state.turn
         assert turn
-        source = recall(self._journal, self._tools, turn, turn.waiting[result.call_id], result)
+        source = recall(self._journal, self.tools, turn, turn.waiting[result.call_id], result)
         self._journal.append(result)
         return CallFinished(result.call_id, source, 0.0)

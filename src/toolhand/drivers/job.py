@@ -6,7 +6,10 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from toolhand.drivers.audience import Audience
+from toolhand.drivers.handles import Handles
 from toolhand.effects import Mailbox
 from toolhand.engine.journal import Decided
 from toolhand.events import CallProgress, Event
@@ -15,6 +18,7 @@ from toolhand.result import Pending, Source
 from toolhand.stores.journal import Journal
 from toolhand.tools.function import Function
 from toolhand.tools.job import Job
+from toolhand.tools.previews import present
 from toolhand.tools.results import describe, render
 
 if TYPE_CHECKING:
@@ -49,8 +53,11 @@ class CallJob(Job):
         audience: Audience,
         key: str,
         data: Any,
+        handles: Handles,
     ) -> None:
-        super().__init__(function, call.arguments, mailbox, loop)
+        arguments, held = (call.arguments, None) if function.built_in else handles.resolve(call.arguments)
+        super().__init__(function, arguments, mailbox, loop, held)
+        self.handles = handles
         self.call, self._audience, self._key, self.data = call, audience, key, data
 
     def report(self, text: str) -> None:
@@ -67,8 +74,13 @@ class CallJob(Job):
     def _conclude(self) -> None:
         error = self.error
         if error is None:
-            text, images = render(self.value)
-            self.outcome = self._ending("ok", text, self.value, images)
+            handle, limit, reader = f"handle://{self._key.rpartition('-')[2]}", self.handles.limit, self.handles.reader
+            text, images, objects = present(self.value, handle, limit, reader) if reader else (*render(self.value), {})
+            result, source = self._ending("ok", text, self.value, images)
+            if objects:
+                self.handles.keep(objects)
+                result = replace(result, handles=tuple(objects))
+            self.outcome = result, source
         elif not isinstance(error, Exception):  # such as a loop that ends, and cancels the call before its run
             self.outcome = self.cut_off()
         else:

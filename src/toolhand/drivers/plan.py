@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -14,11 +14,16 @@ from msgspec.structs import replace
 from toolhand.messages import System
 from toolhand.models.model import Model
 from toolhand.models.request import Brief
+from toolhand.models.wire.codec import dumps
 from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
 from toolhand.result import Pending
 from toolhand.tools.toolset import Toolset
 
+if TYPE_CHECKING:
+    from toolhand.tools.index import Index
+
+MAX_TOOLS = 128
 Actions = Literal["run", "confirm", "deny"]
 Approve = Callable[[Pending], bool | Awaitable[bool]]
 
@@ -38,6 +43,10 @@ class Plan:
     def __init__(self, setup: Setup, tools: Toolset) -> None:
         self.setup, self.tools = setup, tools
         self.paces = {name: function.pace for name, function in tools.functions.items()}
+        self.reader = "read_value" if "read_value" not in self.paces else "toolhand_read_value"
+        self.searcher = "search_tools" if "search_tools" not in self.paces else "toolhand_search_tools"
+        self.paces[self.reader] = self.paces[self.searcher] = "serial"
+        self._with_own: dict[tuple[bool, bool], Toolset] = {(False, False): tools}
         self.guards: dict[str, Literal["confirm", "deny"]] = {
             name: "deny" if setup.actions == "deny" else "confirm"
             for name, function in tools.functions.items()
@@ -48,6 +57,35 @@ class Plan:
     def brief(self, extra: tuple[System, ...]) -> Brief:
         """The fixed part of each request, for a conversation that began with these system messages."""
         return replace(self._brief, system=self._system(extra), memo={}) if extra else self._brief
+
+    def is_crowded(self, window: int | None, reads: bool) -> bool:
+        """Whether there are more tools than vendors take, or than leave room to work in."""
+        count = len(self.tools.functions)
+        return count + reads > MAX_TOOLS or (count > 3 and window is not None and self._total_size > 1.6 * window)
+
+    def with_own(self, reads: bool, searches: bool) -> Toolset:
+        if (reads, searches) not in self._with_own:
+            from toolhand.drivers import built_in
+
+            own = [built_in.reader(self.reader)] if reads else []
+            own += [built_in.searcher(self.searcher, self.index, len(self.tools.functions))] if searches else []
+            self._with_own[reads, searches] = self.tools.plus(own)
+        return self._with_own[reads, searches]
+
+    @cached_property
+    def index(self) -> Index:
+        from toolhand.tools.index import Index
+
+        return Index(self.tools.specs())
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """Of each tool's declaration, in bytes."""
+        return {spec.name: len(dumps(spec)) for spec in self.tools.specs()}
+
+    @cached_property
+    def _total_size(self) -> int:
+        return sum(self.sizes.values())
 
     @cached_property
     def checksums(self) -> dict[str, int]:

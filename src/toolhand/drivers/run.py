@@ -14,21 +14,19 @@ from msgspec.structs import replace
 
 from toolhand.drivers import late
 from toolhand.drivers.answers import consult
+from toolhand.drivers.asker import Asker
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.calls import Calls
 from toolhand.drivers.plan import Plan
-from toolhand.drivers.relay import Final, Relay
+from toolhand.drivers.relay import Relay
 from toolhand.drivers.sources import sources_of
 from toolhand.effects import Flow
 from toolhand.engine import resume
 from toolhand.engine.decide import Ask, Confirm, Fail, Pause, Record, Rules, Start, Wait, decide
 from toolhand.engine.journal import Decided, Ended, Entry, Terms
 from toolhand.errors import ArgumentError, LimitError, StoreError, ToolhandError
-from toolhand.events import Event, ReplyReceived, RequestStarted, RunFailed, RunFinished, RunStarted, TextDiscarded
+from toolhand.events import Event, RunFailed, RunFinished, RunStarted, TextDiscarded
 from toolhand.messages import Assistant, Call, ToolResult, User
-from toolhand.models.request import Request
-from toolhand.protocols import choice
-from toolhand.protocols.calls import admit
 from toolhand.protocols.output import correction
 from toolhand.result import PausedResult, Result
 from toolhand.stores.journal import Journal
@@ -40,6 +38,7 @@ class Options(Struct, frozen=True):
     max_calls: int | None = None
     max_attempts: int | None = None
     data: Any = None
+    max_tokens: int | None = None
 
 
 class Run:
@@ -62,7 +61,6 @@ class Run:
         self._output = plan.setup.output
         self._relay = Relay(audience, withhold=bool(self._output and self._output.schema))
         self._holder = object()
-        self._requests = 0
         self.result: Result | None = None
 
     def flow(self) -> Flow[None]:
@@ -90,7 +88,7 @@ class Run:
             journal.release(self._holder)
         self.result = result
         if result.status == "done":
-            yield from self._relay.answer(result.text, new=self._requests > 0)
+            yield from self._relay.answer(result.text, new=self._asker.requests > 0)
         yield from self.audience.tell([RunFinished(result, perf_counter() - began)])
 
     def _entries(self) -> list[Entry]:
@@ -109,8 +107,9 @@ class Run:
         state, plan, options = self._journal.state, self._plan, self._options
         limits = state.terms or self._limits
         max_calls = limits.max_calls if options.max_calls is None else options.max_calls
-        self._rules = Rules(plan.paces, max_calls, options.max_attempts or limits.max_attempts, plan.guards)
-        self._brief = plan.brief(state.system)
+        max_attempts, max_tokens = options.max_attempts or limits.max_attempts, options.max_tokens or limits.max_tokens
+        self._rules = Rules(plan.paces, max_calls, max_attempts, plan.guards, max_tokens)
+        self._asker = Asker(plan, self._journal, self.calls, self.audience, self._relay, max_calls)
         if state.turn:
             self.calls.expect(state.turn.calls)
         elif not state.turns:
@@ -122,7 +121,7 @@ class Run:
 
     def _note_terms(self) -> None:
         state, rules, tools = self._journal.state, self._rules, self._plan.checksums
-        terms = Terms(rules.max_calls, rules.max_attempts, None if tools == state.tools else tools)
+        terms = Terms(rules.max_calls, rules.max_attempts, None if tools == state.tools else tools, rules.max_tokens)
         if terms.tools is not None or not state.terms or replace(state.terms, tools=None) != terms:
             self._journal.append(terms)
 
@@ -130,7 +129,7 @@ class Run:
         while True:
             step, result = decide(self._journal.state, self._rules), None
             if isinstance(step, Ask):
-                yield from self._ask()
+                yield from self._asker.ask()
             elif isinstance(step, Start):
                 yield from self.calls.start(step)
             elif isinstance(step, Wait):
@@ -162,27 +161,6 @@ class Run:
         self._keep(journal)
         sources, pending = sources_of(journal, self._plan.tools), deepcopy(journal.state.turn.pending())
         return PausedResult("", None, sources, journal.state.usage, "paused", pending, journal.id)
-
-    def _ask(self) -> Flow[None]:
-        state, model = self._journal.state, self._plan.setup.model
-        if self._journal.late:
-            late.record(self._journal)
-        yield from self._journal.commit()
-        self._requests += 1
-        yield from self.audience.tell([RequestStarted(model.name, self._requests)])
-        began = perf_counter()
-        request = Request(self._brief, state.view, self.audience.reader is not None, state.memo)
-        self._relay.early = self.calls.listen(self._rules.max_calls, request.stream)
-        try:
-            reply = yield from choice.ask(self._plan.setup.protocol, model, request, self._relay.hear)
-            reply = admit(reply, self._plan.tools, state.call_ids)
-            self._relay.end_reply()
-        except Final as final:
-            raise final.error from None
-        self._journal.append(reply)
-        self.calls.expect(reply.calls)
-        yield from self._journal.commit()
-        yield from self.audience.tell([ReplyReceived(reply, perf_counter() - began)])
 
     def _correct(self, correction: User) -> Flow[None]:
         reply = self._journal.state.reply
@@ -233,6 +211,6 @@ class Run:
 
     def _result(self, text: str, status: Literal["done", "failed"] = "done") -> Result:
         journal = self._journal
-        sources = sources_of(journal, self._plan.tools)
-        output = next((source.output for source in reversed(sources) if source.error is None), None)
+        sources, own = sources_of(journal, self._plan.tools), (self._plan.reader, self._plan.searcher)
+        output = next((each.output for each in reversed(sources) if each.error is None and each.name not in own), None)
         return Result(text, output, sources, journal.state.usage, status, [], journal.id if journal.store else None)

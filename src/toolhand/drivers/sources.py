@@ -25,5 +25,5 @@ def recall(journal: Journal, tools: Toolset, turn: Turn, call: Call, result: Too
     if result.status != "ok":
         return Source(name, call.arguments, None, result.content, result.content)
     given = turn.verdicts.get(call.id)
-    value = given.value if given and given.verdict == "result" else journal.state.values.get(call.id, result.content)
+    value = given.value if given and given.verdict == "result" else (journal.value(call.id) or (result.content,))[0]
     return Source(name, call.arguments, value, result.content)

@@ -25,6 +25,7 @@ class Rules(Struct, frozen=True):
     max_calls: int
     max_attempts: int
     guards: Mapping[str, Literal["confirm", "deny"]] = {}
+    max_tokens: int | None = None
 
 
 class Ask(Struct, frozen=True):
@@ -76,10 +77,13 @@ Step = Ask | Start | Wait | Confirm | Pause | Record | Finish | Fail
 
 def decide(state: State, rules: Rules) -> Step:
     """Name the next step of the run that is open."""
-    if state.turn:
-        return _next_calls(state.turn, rules, len(state.ran))
     if state.reply:
         return _judge(state.reply)
+    spent = state.usage.input_tokens + state.usage.output_tokens
+    if rules.max_tokens and spent >= rules.max_tokens and not (state.turn and state.turn.starts):
+        return Fail(LimitError(f"The run has used {spent:,} tokens, and max_tokens={rules.max_tokens}."))
+    if state.turn:
+        return _next_calls(state.turn, rules, len(state.ran) + state.inner_calls)
     if state.failures >= rules.max_attempts:
         tries = "1 try" if state.failures == 1 else f"{state.failures} tries in a row"
         last = state.complaint[:1000]

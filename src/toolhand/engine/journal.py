@@ -62,6 +62,7 @@ class Terms(Struct, frozen=True, tag="terms"):
     max_calls: int
     max_attempts: int
     tools: dict[str, int] | None = None
+    max_tokens: int | None = None
 
 
 class Resumed(Struct, frozen=True, tag="resumed"):
@@ -75,9 +76,23 @@ class Late(Struct, frozen=True, tag="late"):
 
 
 class Spent(Struct, frozen=True, tag="spent"):
-    """An agent that ran inside a call used this much."""
+    """What ran inside a call, or a summary, used this much."""
 
     usage: Usage
+    calls: int = 0  # that count towards this run's `max_calls`
+
+
+class Compacted(Struct, frozen=True, tag="compacted"):
+    """The view is made smaller. `window` is set if the server refused it, to the tokens that may be safe.
+
+    The results of the `shelved` calls become handles. Then, with `notes`, those stand for the messages before `cut`.
+    """
+
+    window: int | None
+    shelved: tuple[str, ...] = ()
+    cut: int = 0
+    summary: str = ""
+    notes: str = ""  # the summary, and the actions done
 
 
 class Ended(Struct, frozen=True, tag="ended"):
@@ -98,6 +113,7 @@ Entry = (
     | ToolResult
     | Late
     | Spent
+    | Compacted
     | Resumed
     | Ended
 )

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
-from toolhand.engine import view
+from msgspec.structs import replace
+
+from toolhand.engine import compaction, view
 from toolhand.engine.journal import (
     Asked,
+    Compacted,
     Decided,
     Ended,
     Entry,
@@ -21,7 +25,9 @@ from toolhand.engine.journal import (
 )
 from toolhand.engine.turn import Turn
 from toolhand.memo import rewound
-from toolhand.messages import Assistant, Call, Message, System, ToolResult, Usage, User
+from toolhand.messages import Assistant, Call, Json, Message, System, ToolResult, Usage, User
+
+_NAMED = r"handle://(\d{1,9})"
 
 
 class State:
@@ -31,7 +37,12 @@ class State:
         self.system: tuple[System, ...] = ()
         self.view: list[Message] = []  # what the model sees: it only grows, or is replaced by a new list
         self.memo: dict[object, Any] = {}  # others' work on `view`
-        self.call_ids: set[str] = set()
+        self.call_ids: dict[str, int] = {}  # each call's number, which its key and its handle carry
+        self.count = 0  # the last number given
+        self.handles: dict[str, ToolResult] = {}  # each with the result that it came from, as it first was
+        self.actions: list[tuple[Call, ToolResult]] = []  # all that ever started
+        self.summary: str | None = None  # if set, the view opens with the request for notes and the notes
+        self.window: int | None = None  # in tokens, as guessed from the server's refusals
         self.asked: set[str] = set()  # the ids of all that has ever been pending
         self.values: dict[str, Any] = {}  # by call
         self.tools: dict[str, int] | None = None
@@ -44,7 +55,10 @@ class State:
         self.turns: list[Turn] = []
         self.answered = self.has_paused = False
         self.start = len(self.view)  # where this run's messages begin
+        self.earlier = (self.view, self.start, self.summary, self.window)
         self.usage = Usage()
+        self.inner_calls = 0
+        self.repeats: dict[tuple[str, str], tuple[Json, int]] = {}  # by tool and result: the arguments, and how often
         self.ran: dict[str, Pace] = {}
         self.turn: Turn | None = None
         self.reply: Assistant | None = None  # one with no calls, not yet judged
@@ -78,6 +92,9 @@ def apply(state: State, entry: Entry) -> None:
         _late(state, entry.result)
     elif isinstance(entry, Spent):
         state.usage += entry.usage
+        state.inner_calls += entry.calls
+    elif isinstance(entry, Compacted):
+        _compacted(state, entry)
     elif isinstance(entry, Returned):
         state.values[entry.call_id] = entry.value
     elif isinstance(entry, Terms):
@@ -108,7 +125,8 @@ def _reply(state: State, reply: Assistant) -> None:
     if reply.calls:
         state.turn = Turn(reply.calls)
         state.turns.append(state.turn)
-        state.call_ids.update(state.turn.waiting)
+        for call in reply.calls:
+            state.call_ids[call.id] = state.count = state.count + 1
         state.view.append(reply)
     else:
         state.reply = reply
@@ -119,14 +137,31 @@ def _result(state: State, result: ToolResult) -> None:
     turn = state.turn
     assert turn
     turn.end(result)
+    for handle in result.handles:
+        state.handles[handle] = result
     if turn.waiting or turn.running:
         return
     state.turn = None
-    state.view.extend([turn.results[call.id] for call in turn.calls])
+    for call in turn.calls:
+        result = turn.results[call.id]
+        if state.ran.get(call.id) == "action" and result.status != "skipped":
+            state.actions.append((call, result))
+        state.view.append(_with_reminder(state, call, result) if result.status == "ok" else result)
     if turn.troubled or turn.denied:
         _count_failure(state, turn)
     else:
         state.failures, state.failed = 0, []
+
+
+def _with_reminder(state: State, call: Call, result: ToolResult) -> ToolResult:
+    """A model that goes round in a circle is told so. One second look is ordinary, and passes."""
+    arguments, count = state.repeats.get((call.name, result.content), (None, 0))
+    count = count + 1 if arguments == call.arguments and not result.images else 1
+    state.repeats[call.name, result.content] = call.arguments, count
+    if count < 3 or count > len(state.turns):
+        return result  # copies within one reply were asked for together
+    reminder = f"[You have made this same call {count} times, with the same result. Do something else, or answer.]"
+    return replace(result, content=f"{result.content}\n{reminder}")
 
 
 def _count_failure(state: State, turn: Turn) -> None:
@@ -144,7 +179,8 @@ def _end(state: State, end: Ended) -> None:
     acted = state.ran or state.has_paused
     if not (end.answered or acted or (state.reply and view.spoken(state.reply))):
         # Nothing happened. Left in view, the prompt could be obeyed later, or be the very thing that is refused.
-        state.show(state.view[: state.start], state.start)
+        earlier, state.start, state.summary, state.window = state.earlier
+        state.show(earlier[: state.start], state.start if earlier is state.view else 0)
     elif state.untidy:
         healed = view.healed(state.view[state.start :], state.ran, end.answered)
         if healed is not None:
@@ -178,11 +214,41 @@ def _late(state: State, result: ToolResult) -> None:
         state.view.append(view.late_notice(result))
     else:
         state.show(view.with_late_result(state.view, result))
+    for handle in result.handles:
+        state.handles[handle] = result
+    for index in reversed(range(len(state.actions))):
+        if (call := state.actions[index][0]).id == result.call_id:
+            state.actions[index] = call, result
+            break
+
+
+def _compacted(state: State, entry: Compacted) -> None:
+    state.window, ids = entry.window or state.window, set(entry.shelved)
+    messages: list[Message] = []
+    edited = bool(entry.notes)
+    for message in state.view:
+        if isinstance(message, ToolResult) and message.call_id in ids:
+            number, edited = state.call_ids[message.call_id], True
+            state.handles.setdefault(compaction.handle(number), message)
+            message = compaction.shelved(message, number)
+        messages.append(view.unbound(message) if edited else message)
+    if entry.notes:
+        prompt = messages[state.start : state.start + 1] if entry.cut > state.start else []
+        messages = [compaction.REQUEST_FOR_NOTES, Assistant(entry.notes), *prompt, *messages[entry.cut :]]
+        state.start, state.summary = 2 + max(0, state.start - entry.cut), entry.summary
+        if compaction.ALL_ACTIONS in entry.notes:
+            state.handles[compaction.ALL_ACTIONS] = ToolResult("", "", "")
+    state.show(messages)
 
 
 def _history(state: State, history: History) -> None:
     state.system = tuple(m for m in history.messages if isinstance(m, System))
     state.show([m for m in history.messages if not isinstance(m, System)])
-    state.call_ids.update(m.call_id for m in history.messages if isinstance(m, ToolResult))
+    # Numbers go on after any handle that the history names, so that another conversation's is never taken for ours.
+    named = [int(n) for m in history.messages if "handle://" in m.content for n in re.findall(_NAMED, m.content)]
+    state.count = max([state.count, *named])
+    for message in history.messages:
+        if isinstance(message, ToolResult):
+            state.call_ids[message.call_id] = state.count = state.count + 1
     state.open = False
     state.begin(None)

@@ -79,7 +79,7 @@ def with_late_result(messages: list[Message], result: ToolResult) -> list[Messag
         if isinstance(message := messages[index], ToolResult) and message.call_id == result.call_id:
             true = replace(result, content=f"The call was cut off, but finished late. Its result: {result.content}")
             return [*messages[:index], true, *map(unbound, messages[index + 1 :])]
-    return messages
+    return [*messages, late_notice(result)]  # its call has been summarised away
 
 
 def unbound(message: Message) -> Message:

@@ -17,6 +17,8 @@ from toolhand.models.request import Hear, Request, Settings
 from toolhand.models.target import locate
 from toolhand.models.vendors import Format
 
+LOCAL_WINDOW = 8192
+
 
 class Options(TypedDict, total=False):
     """`Settings`, as keyword arguments."""
@@ -50,11 +52,13 @@ class Model:
             raise UsageError(f"api_key is text, not {type(api_key).__name__}.")
         self.name = name = name.strip()
         self.settings = _check(settings)
+        self.window = self.settings.context_window
         self.takes_tools = True  # until its server says otherwise
         prefix, _, source = name.partition(":")
         if prefix == "local" and base_url is None:
             from toolhand.models.local import LocalModel
 
+            self.window = self.window or LOCAL_WINDOW
             self._backend: Remote | _Local = _Local(LocalModel(source, self.settings))
         else:
             self._backend = Remote(*locate(name, base_url, api_key, format, self.settings))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -53,7 +53,7 @@ def _bundled(arguments: Json) -> list[tuple[str, Json]]:
     return written
 
 
-def admit(reply: Assistant, tools: Toolset, used_ids: Set[str]) -> Assistant:
+def admit(reply: Assistant, tools: Toolset, used_ids: Collection[str]) -> Assistant:
     """Give each call a tool's exact name and an id that is new to the conversation, or a problem."""
     if not reply.calls:
         return reply

@@ -51,7 +51,7 @@ class Store(ABC):
         """Asking must not make another's `claim` fail."""
 
     @abstractmethod
-    def read(self, id: str, nonce: str, start: int) -> tuple[str | None, list[bytes]]:
+    def read(self, id: str, nonce: str, start: int, limit: int | None = None) -> tuple[str | None, list[bytes]]:
         """The conversation's nonce, if it exists, and its rows: from `start` if that is `nonce`, else all."""
 
     @abstractmethod

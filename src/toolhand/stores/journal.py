@@ -8,17 +8,21 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolhand.effects import Blocking, Flow, handing
 from toolhand.engine import resume
-from toolhand.engine.journal import Entry
+from toolhand.engine.journal import Entry, Returned
 from toolhand.engine.state import State, apply
 from toolhand.errors import StoreError
 from toolhand.messages import User
 from toolhand.result import Pending, Source
 from toolhand.stores import Claim, Progress, Store, Summary, busy
 from toolhand.tools.results import encodable
+
+
+class _Row(NamedTuple):
+    number: int
 
 
 class Journal:
@@ -37,6 +41,7 @@ class Journal:
         self.entries: list[Entry] = []
         self.state = State()
         self.sources: dict[str, Source] = {}  # the latest run's calls in this process, with their real objects
+        self.memo: dict[str, Any] = {}  # what its runs in this process share
         self.children: dict[str, Journal] = {}  # of nested agents whose calls are open
         self.nonce = nonce or os.urandom(12).hex()  # unique even where two conversations were given one id
         self.updated = 0.0
@@ -45,6 +50,24 @@ class Journal:
     def append(self, entry: Entry) -> None:
         self.entries.append(entry)
         apply(self.state, entry)
+
+    def value(self, call_id: str) -> tuple[Any] | None:
+        """The JSON value that a call returned, in a tuple, if the journal has it."""
+        if call_id not in self.state.values:
+            return None
+        if not isinstance(value := self.state.values[call_id], _Row):
+            return (value,)
+        from toolhand.stores.rows import decode
+
+        assert self.store
+        nonce, rows = self.store.read(self.id, self.nonce, value.number, 1)
+        return (entry.value,) if nonce == self.nonce and isinstance(entry := decode(rows[0]), Returned) else None
+
+    def _shed(self, number: int, row: bytes) -> None:
+        """A large value that is in the store need not be in memory too."""
+        if len(row) > 100_000 and isinstance(entry := self.entries[number], Returned):
+            self.entries[number] = entry = Returned(entry.call_id, _Row(number))
+            apply(self.state, entry)
 
     def refold(self) -> None:
         """Work the state out afresh, after an interrupt that may have struck inside `apply`."""
@@ -161,6 +184,8 @@ class Journal:
                         if self.store and self.store.read(self.id, self.nonce, start) == (self.nonce, rows):
                             self._saved = start + len(rows)
                     raise
+                for number, row in enumerate(rows, start):
+                    self._shed(number, row)
 
     def _load(self) -> None:
         from toolhand.stores.rows import decode
@@ -172,6 +197,7 @@ class Journal:
         try:
             for row in rows:
                 self.append(decode(row))
+                self._shed(len(self.entries) - 1, row)
         except BaseException as error:
             self._restart()
             if isinstance(error, AssertionError | LookupError | StopIteration):

@@ -54,7 +54,7 @@ _EXTEND = _APPEND.format("""
 _READ = """
     SELECT nonce, length, entry FROM toolhand_conversations LEFT JOIN toolhand_entries
     ON conversation = key AND number >= CASE WHEN nonce = %(nonce)s THEN %(start)s ELSE 0 END
-    WHERE id = %(id)s ORDER BY number
+    WHERE id = %(id)s ORDER BY number LIMIT %(limit)s
 """
 _LIST = """
     SELECT id, status, title, updated FROM toolhand_conversations WHERE root IS NULL
@@ -82,14 +82,14 @@ class PostgresStore(Store):
     def is_held(self, id: str) -> bool:
         return bool(self._pool.query(_IS_HELD, {"key": self._key(id)}))
 
-    def read(self, id: str, nonce: str, start: int) -> tuple[str | None, list[bytes]]:
+    def read(self, id: str, nonce: str, start: int, limit: int | None = None) -> tuple[str | None, list[bytes]]:
         self._open()
-        found = self._pool.query(_READ, {"id": id, "nonce": nonce, "start": start})
+        found = self._pool.query(_READ, {"id": id, "nonce": nonce, "start": start, "limit": limit})
         if not found:
             return None, []
         stored, length, _ = found[0]
         rows = [entry for _, _, entry in found if entry is not None]
-        if len(rows) != max(0, length - (start if stored == nonce else 0)):
+        if len(rows) != min(max(0, length - (start if stored == nonce else 0)), limit or length):
             raise StoreError(f"Entries of conversation {id!r} are missing. Restore the store from a backup.")
         return stored, rows
 

@@ -10,7 +10,7 @@ from toolhand.engine.journal import Entry
 from toolhand.errors import StoreError
 from toolhand.models.wire.codec import dumps
 
-MAX_VALUE_BYTES = 16 * 2**20
+MAX_VALUE_BYTES = 128 * 2**20
 MAX_VALUE_DEPTH = 100  # well within what a reader's stack allows, wherever it stands
 _DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 

@@ -41,18 +41,20 @@ class SqliteStore(Store):
         with self._file.explained():
             return self._file.locks.is_held(id)
 
-    def read(self, id: str, nonce: str, start: int) -> tuple[str | None, list[bytes]]:
+    def read(self, id: str, nonce: str, start: int, limit: int | None = None) -> tuple[str | None, list[bytes]]:
         with self._file.connection(self._create) as db:
             db.execute("BEGIN")
             if not (found := db.execute(_FIND, (id,)).fetchone()):
                 return None, []
             key, stored, length = found
             start = start if stored == nonce else 0
+            end = length if limit is None else min(length, start + limit)
             rows = db.execute(
-                "SELECT crc, CAST(entry AS BLOB) FROM entries WHERE conversation = ? AND number >= ? ORDER BY number",
-                (key, start),
+                "SELECT crc, CAST(entry AS BLOB) FROM entries WHERE conversation = ? AND number >= ? AND number < ? "
+                "ORDER BY number",
+                (key, start, end),
             ).fetchall()
-        if start + len(rows) != length or any(crc != crc32(row or b"") for crc, row in rows):
+        if start + len(rows) != end or any(crc != crc32(row or b"") for crc, row in rows):
             raise self._file.damaged(f"entries of conversation {id!r} are missing or altered")
         return stored, [row for _, row in rows]
 

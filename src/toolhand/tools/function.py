@@ -7,9 +7,12 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
-from types import AsyncGeneratorType, GeneratorType
+from types import AsyncGeneratorType, FunctionType, GeneratorType
 from typing import Any
 
+from msgspec.structs import replace
+
+from toolhand.bridges.frameworks import framework_of, load
 from toolhand.drivers import aio, sync
 from toolhand.engine.journal import Pace
 from toolhand.errors import UsageError
@@ -19,7 +22,8 @@ from toolhand.tools.arguments import read_arguments, unwrap
 from toolhand.tools.convert import convert
 from toolhand.tools.docstrings import Doc
 from toolhand.tools.gate import Gate, Gated, gate_of
-from toolhand.tools.marks import Mark, StandIn, mark_of
+from toolhand.tools.marks import Mark, Marked, StandIn, mark_of
+from toolhand.tools.opaque import restored
 from toolhand.tools.pydantic_types import is_pydantic_class
 from toolhand.tools.ready import Validated
 from toolhand.tools.scalars import Rule
@@ -32,7 +36,7 @@ class Function(StandIn):
     """A callable with the name, description and JSON Schema that a model needs to call it.
 
     Args:
-        callable: A function, method, partial, class or callable object, sync or async.
+        callable: A function, method, partial, class or callable object, sync or async; or another framework's tool.
         name: Replaces the callable's own.
         description: Replaces the docstring.
         parameters: A JSON Schema to use in place of the derived one. The callable gets plain values as keywords.
@@ -47,7 +51,9 @@ class Function(StandIn):
     owner: object = None  # what is closed when an agent is
     gate: Gate | None = None
     async_twin: Function | None = None  # takes its place under the async API
+    built_in = False  # toolhand added it, and its result is not the run's output
     nests = False  # it runs an agent, whose own journal makes it safe to start again
+    least_mark: Mark | None = None  # the approval and timeout that its own framework asks for, which outlast marking
     _rule: Rule
     _positional: Callable[[Json], list[Any]] | None = None
     _model: Shape | None = None
@@ -60,6 +66,8 @@ class Function(StandIn):
         description: str | None = None,
         parameters: Json | None = None,
     ) -> None:
+        if type(callable) is not FunctionType:
+            callable = _adopted(callable) or callable
         if not builtins.callable(callable):
             raise UsageError(f"A tool must be callable, and this {type(callable).__name__} is not. Pass the function.")
         if name is not None and not (isinstance(name, str) and name.strip()):
@@ -102,15 +110,18 @@ class Function(StandIn):
         self._positional = found.positional if found.by_position else None
         self.parameters = schema_of(found.rule)
 
-    def bind(self, arguments: Json) -> Callable[[], Any]:
+    def bind(self, arguments: Json, held: set[int] | None = None) -> Callable[[], Any]:
         """Validate and convert the arguments, or raise `ArgumentError`. The result runs the call.
 
-        It gives an awaitable if the callable does, and drains a generator into a list.
+        It gives an awaitable if the callable does, and drains a generator into a list. `held` has the ids of the
+        arguments that came by handle.
         """
         if self._model:
             built = self._model.convert(arguments)
             return lambda: built
         values = convert(self._rule, arguments)
+        if held:
+            values = restored(values, arguments, held)
         positional = self._positional(values) if self._positional else []
         return functools.partial(_run_async if self.is_async else _run, self.callable, positional, values)
 
@@ -148,12 +159,25 @@ class Function(StandIn):
 
     def _with_mark(self, mark: Mark) -> Function:
         marked = copy.copy(self)
+        if least := self.least_mark:
+            timeout = mark.timeout or least.timeout
+            confirmed = Mark(confirm=True, idempotent=mark.idempotent)
+            mark = replace(confirmed if least.confirm else mark, timeout=timeout)
         marked.mark = mark
         return marked
 
     @property
     def _toolhand_mark(self) -> Mark:
         return self.mark
+
+
+def _adopted(target: Any) -> Function | None:
+    """Another framework's tool as one of ours, with the mark that it was given."""
+    tool = target.__wrapped__ if isinstance(target, Marked) else target
+    if not (framework := framework_of(tool)):
+        return None
+    function: Function = load(framework).adopt(tool)
+    return function if tool is target else function._with_mark(target._toolhand_mark)
 
 
 def _run(target: Callable[..., Any], positional: list[Any], keywords: Json) -> Any:

@@ -40,11 +40,16 @@ class Job:
     _inner: Gate | None = None
 
     def __init__(
-        self, function: Function, arguments: Json, mailbox: Mailbox[Any], loop: AbstractEventLoop | None
+        self,
+        function: Function,
+        arguments: Json,
+        mailbox: Mailbox[Any],
+        loop: AbstractEventLoop | None,
+        held: set[int] | None = None,
     ) -> None:
         self.function, self.mailbox, self.loop = function, mailbox, loop
         self._body = function.async_twin if loop and function.async_twin else function
-        self._thunk = self._body.bind(arguments)
+        self._thunk = self._body.bind(arguments, held)
         self.parent, self.gate = RUNNING.get(), function.gate
         self.needs_thread = threading.get_ident() if loop else 0  # the thread whose event loop must turn for it to end
         if self.gate and self.parent:  # a call made inside another to the same object waits only for its own like

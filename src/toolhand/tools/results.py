@@ -22,18 +22,14 @@ def render(value: object) -> tuple[str, tuple[Image, ...]]:
     """What the model sees of a result. Never raises: the tool has run, and the model must hear so."""
     if type(value) is str:
         return shorten(value) or '""', ()
-    walk = _Walk(budget=MAX_CHARACTERS)
-    try:
-        plain = walk.visit(value, 0)
-        text = plain if isinstance(plain, str) else _dumps(plain)
-    except Exception as error:
-        text = f"<a {type(value).__name__} that cannot be shown: {type(error).__name__}>"
+    walk = Walk(budget=MAX_CHARACTERS)
+    text = walk.text(value)
     return shorten(text, whole=not walk.cut) or '""', tuple(walk.images)
 
 
 def to_plain(value: object) -> Any:
     """`value` as JSON values; what has no such form becomes its text."""
-    return _Walk(budget=math.inf).visit(value, 0)
+    return Walk(budget=math.inf).visit(value, 0)
 
 
 def shorten(text: str, *, whole: bool = True) -> str:
@@ -60,11 +56,11 @@ def describe(error: BaseException) -> str:
     return shorten(f"{type(error).__name__}: {words}" if words else type(error).__name__)
 
 
-def _dumps(plain: object) -> str:
-    return msgspec.json.encode(plain).decode()
+def as_text(plain: object) -> str:
+    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
 
 
-class _Walk:
+class Walk:
     """One pass over a value. It stops after `budget` characters, so a huge result costs no more than a large one."""
 
     def __init__(self, budget: float) -> None:
@@ -72,6 +68,18 @@ class _Walk:
         self.cut = False
         self.images: list[Image] = []
         self._path: set[int] = set()
+
+    def text(self, value: object) -> str:
+        try:
+            return as_text(self.visit(value, 0))
+        except Exception as error:
+            return f"<a {type(value).__name__} that cannot be shown: {type(error).__name__}>"
+
+    def simpler(self, value: Any) -> Any:
+        """One step from an object, or from bytes, towards JSON values."""
+        if isinstance(value, bytes | bytearray | memoryview):
+            return _from_bytes(bytes(value))
+        return _simpler(value, whole=self.budget == math.inf)
 
     def visit(self, value: Any, depth: int) -> Any:
         self.budget -= 2
@@ -87,7 +95,7 @@ class _Walk:
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else _NOT_FINITE[str(float(value))]
         if isinstance(value, bytes | bytearray | memoryview):
-            return self.visit(_from_bytes(bytes(value)), depth)
+            return self.visit(self.simpler(value), depth)
         if isinstance(value, Image):
             self.images.append(value)
             return f"[image {len(self.images)}]"
@@ -109,15 +117,14 @@ class _Walk:
             value = sorted(value, key=lambda item: (0, item) if isinstance(item, int | float) else (1, str(item)))
         if isinstance(value, Sequence | Set | type({}.values())) or self._may_drain(value):
             return [self.visit(item, depth) for item in self._within_budget(value)]
-        return self.visit(_simpler(value, whole=self.budget == math.inf), depth)
+        return self.visit(self.simpler(value), depth)
 
     def _may_drain(self, value: object) -> bool:
         """A `map` or a database cursor has nothing else to show. It may be endless, and a file may block."""
         return isinstance(value, Iterator) and self.budget < math.inf and not hasattr(value, "read")
 
     def _key(self, key: object, depth: int) -> str:
-        plain = self.visit(key, depth)
-        return plain if isinstance(plain, str) else _dumps(plain)
+        return as_text(self.visit(key, depth))
 
     def _within_budget(self, items: Any) -> Any:
         for item in items:
@@ -134,7 +141,7 @@ def _digits(number: int) -> str:
     return str(Decimal(number)) if number.bit_length() < 400_000 else f"[an integer of {number.bit_length():,} bits]"
 
 
-def _from_bytes(data: bytes) -> Image | str:
+def _from_bytes(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:

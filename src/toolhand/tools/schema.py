@@ -21,6 +21,7 @@ from toolhand.tools.convert import NO_DEFAULT, Array, Field, Named, Table, conve
 from toolhand.tools.definitions import Definitions
 from toolhand.tools.hints import NoJsonForm, Scope, Unusable
 from toolhand.tools.limits import Limited, limited
+from toolhand.tools.opaque import opaque_rule
 from toolhand.tools.pydantic_types import Pydantic, is_field, is_pydantic_class, needs_pydantic, pydantic_class_rule
 from toolhand.tools.records import is_record, record_rule
 from toolhand.tools.scalars import (
@@ -76,7 +77,9 @@ def schema_of(rule: Rule) -> Json:
 class Compiler:
     """Builds the rules for one signature or type, each named type once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, handles: bool = False) -> None:
+        self._handles = handles  # a value may come by handle
+        self._needed = False
         self._named: dict[Any, Named] = {}
 
     def field(self, name: str, annotation: Any, default: Any, scope: Scope, description: str | None) -> Field | None:
@@ -90,7 +93,7 @@ class Compiler:
             for item in getattr(annotation, "__metadata__", ()):
                 if is_field(item):
                     _take_settings(field, item)
-            field.rule = self.rule(annotation, scope)
+            field.rule = self._rule_or_handle(annotation, scope, field.required)
         except Unusable as problem:
             # The one place that decides about a type with no JSON form.
             if isinstance(problem, NoJsonForm) and not field.required and not field.supply:
@@ -102,6 +105,18 @@ class Compiler:
         if field.default is None and not field.rule.takes_null:  # `limit: int = None`
             field.rule = Union([field.rule, NULL])
         return field
+
+    def _rule_or_handle(self, annotation: Any, scope: Scope, required: bool) -> Rule:
+        before, self._needed = self._needed, False
+        try:
+            return self.rule(annotation, scope)
+        except NoJsonForm:
+            if not (required and self._handles):
+                raise
+            self._needed = True
+            return self.rule(annotation, scope)
+        finally:
+            self._needed = before
 
     def rule(self, annotation: Any, scope: Scope) -> Rule:
         if type(annotation) is type and annotation in _SIMPLE:
@@ -164,7 +179,7 @@ class Compiler:
             cls = pathlib.Path
         if cls.__module__ == "numbers" and cls.__name__ in _NUMBERS:
             return _NUMBERS[cls.__name__]
-        if rule := class_rule(cls):
+        if rule := class_rule(cls) or (opaque_rule(cls, needed=self._needed) if self._handles else None):
             return rule
         raise NoJsonForm(annotation)
 

@@ -107,7 +107,7 @@ class Signature:
     def __init__(self, layers: list[Any], doc: Doc, name: str) -> None:
         self._layers = layers
         self._doc = doc
-        self._compiler = Compiler()
+        self._compiler = Compiler(handles=True)
         self._scope = Scope(_annotated_by(layers[-1]))
         self._leading: list[tuple[str, Any]] = []
         self._spread: str | None = None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from toolhand.bridges.frameworks import framework_of
 from toolhand.effects import Flow
 from toolhand.errors import UsageError
 from toolhand.messages import Json
@@ -76,7 +77,7 @@ class Toolset:
 
     def __init__(self, tools: Iterable[Any]) -> None:
         named: dict[str, Function] = {}
-        for function in _functions(tools):
+        for function in _functions([tools] if framework_of(tools) else tools):  # LangChain's tools are iterable
             if function.name in named:
                 way_out = 'tool.prefixed("word")' if function.gate else "Function(tool, name=...)"
                 raise UsageError(f"Two tools are named {function.name!r}. Rename one with {way_out}.")
@@ -91,8 +92,9 @@ class Toolset:
             self._aliases[name] = safe
         self.gates = {function.gate for function in named.values() if function.gate}
 
-    def specs(self) -> tuple[Spec, ...]:
-        return tuple([Spec(name, f.description, f.parameters) for name, f in self.functions.items()])
+    def specs(self, names: Iterable[str] | None = None) -> tuple[Spec, ...]:
+        chosen = self.functions if names is None else {name: self.functions[name] for name in names}
+        return tuple([Spec(name, f.description, f.parameters) for name, f in chosen.items()])
 
     def json_schema(self, format: Format) -> list[Json]:
         """The tools as a request of that format declares them. The caller may change the list."""

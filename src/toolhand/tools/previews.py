@@ -1,0 +1,110 @@
+"""A result that is too large, or has no JSON form, as a preview and a handle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sized
+from itertools import islice
+from typing import Any
+
+from toolhand.messages import Image
+from toolhand.tools.results import Walk, encodable
+
+MAX_INNER = 50  # objects inside one result that get handles of their own
+MAX_DRAINED = 100_000  # items of an iterator, which may be endless
+_LONGEST_PREVIEW = 4000
+_SPEAK_FOR_THEMSELVES = {"builtins", "datetime", "decimal", "fractions", "ipaddress", "re", "uuid", "zoneinfo"}
+_SPEAK_FOR_THEMSELVES |= {"numpy", "pydantic", "pydantic_core", "yarl"}
+
+
+def present(value: Any, handle: str, limit: int, reader: str) -> tuple[str, tuple[Image, ...], dict[str, Any]]:
+    """What the model sees of a result, in about `limit` characters at most, and the values that got handles."""
+    if type(value) is str and len(value) <= limit:
+        return encodable(value) or '""', (), {}
+    room, more = min(_LONGEST_PREVIEW, limit // 3), ""
+    if isinstance(value, Iterator) and not hasattr(value, "read"):
+        try:
+            value = list(islice(value, MAX_DRAINED))
+        except Exception as error:
+            return f"<a {type(value).__name__} that cannot be shown: {type(error).__name__}>", (), {}
+        more = " There may have been more, which were not read." * (len(value) == MAX_DRAINED)
+    walk = _Describing(limit, value, handle, room)
+    text = value if type(value) is str else walk.text(value)
+    if len(text) > limit or walk.cut:
+        ends = text[:room] + "…" if walk.cut else f"{text[: room * 3 // 4]}\n[…]\n{text[-room // 4 :]}"
+        text = f"{handle} holds {_size(value, text)}, too large to show whole.{more} A preview:\n{ends}"
+    elif not walk.objects:
+        return text or '""', tuple(walk.images), {}
+    note = f"[To use a value, give its handle to a tool as an argument. {reader} reads or searches it.]"
+    return encodable(f"{text}\n{note}"), tuple(walk.images), {handle: value, **walk.objects}
+
+
+def _size(value: Any, text: str) -> str:
+    if isinstance(value, str | bytes):
+        return f"text of {len(text):,} characters and {text.count(chr(10)) + 1:,} lines"
+    keys = (
+        f" (the first keys: {', '.join(str(key)[:40] for key in islice(value, 20))})"
+        if isinstance(value, Mapping)
+        else ""
+    )
+    return f"a {type(value).__name__}" + (f" of {len(value):,} items{keys}" if isinstance(value, Sized) else "")
+
+
+class _Describing(Walk):
+    """Gives a handle to each object that the model could not write back."""
+
+    def __init__(self, limit: int, whole: Any, handle: str, room: int) -> None:
+        super().__init__(limit)
+        self._whole, self._handle, self._room = whole, handle, room
+        self.objects: dict[str, Any] = {}
+
+    def simpler(self, value: Any) -> Any:
+        room = self._room if value is self._whole else self._room // 8
+        about = _table(value, room) or _array(value, room)
+        if about is None:
+            simple = super().simpler(value)
+            if not isinstance(simple, str) or not _is_opaque(value, simple):
+                return simple
+            about = f"a {type(value).__name__}: {simple[:room]}{'…' * (len(simple) > room)}"
+        if len(self.objects) >= MAX_INNER:
+            return about
+        handle = self._handle if value is self._whole else f"{self._handle}.{len(self.objects) + 1}"
+        self.objects[handle] = value
+        return f"{handle} holds {about}"
+
+
+def _is_opaque(value: Any, text: str) -> bool:
+    kind = type(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return text.startswith(f"[{len(bytes(value)):,} bytes of binary")
+    has_text_form = hasattr(kind, "isoformat") or hasattr(kind, "__fspath__") or isinstance(value, BaseException)
+    return kind is object or not (has_text_form or kind.__module__.partition(".")[0] in _SPEAK_FOR_THEMSELVES)
+
+
+def _table(value: Any, room: int) -> str | None:
+    """A pandas or polars table: its shape, columns, types and first rows."""
+    if type(value).__module__.partition(".")[0] not in ("pandas", "polars") or not hasattr(value, "head"):
+        return None
+    frame = value if hasattr(value, "columns") else value.to_frame()
+    if not hasattr(frame, "shape"):
+        return None
+    rows, width = frame.shape
+    columns = ", ".join(f"{name} ({kind})" for name, kind in islice(zip(frame.columns, frame.dtypes, strict=True), 200))
+    count = rows if rows <= 100 else 10
+    lines = csv(frame.head(count)).splitlines()
+    shown = "\n".join(lines)[:room]
+    label = "All rows" if count == rows and len(shown) < room else "The first rows"
+    return f"a {type(value).__name__} of {rows:,} rows and {width:,} columns: {columns[:room]}\n{label}:\n{shown}"
+
+
+def csv(frame: Any) -> str:
+    if hasattr(frame, "write_csv"):
+        return str(frame.write_csv())
+    numbered = frame.index.names == [None] and frame.index.equals(frame.reset_index(drop=True).index)
+    return str(frame.to_csv(index=not numbered, lineterminator="\n"))
+
+
+def _array(value: Any, room: int) -> str | None:
+    """A small array is as good as its JSON, and gets no handle."""
+    if type(value).__module__ != "numpy" or getattr(value, "size", 0) <= room // 4:
+        return None
+    return f"an array of shape {value.shape} and type {value.dtype}:\n{str(value)[:room]}"
