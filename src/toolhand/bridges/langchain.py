@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -15,6 +15,7 @@ from langchain_core.utils.pydantic import get_fields
 
 from toolhand.bridges.incoming import ToolFailed, adopted, needs_its_framework
 from toolhand.bridges.outgoing import CallFailed, Export
+from toolhand.bridges.turns import Place, alone, turn_of
 from toolhand.messages import Image, Json
 from toolhand.tools.function import Function
 from toolhand.tools.job import current_call
@@ -25,7 +26,7 @@ def adopt(tool: Any) -> Function:
     injected = set(tool._injected_args_keys)
     if not isinstance(tool.args_schema, dict):
         injected |= get_fields(tool.get_input_schema()).keys() - get_fields(tool.tool_call_schema).keys()
-    if injected:
+    if injected and not isinstance(tool, _Tool):
         raise needs_its_framework(tool.name, "LangChain", f"injected state ({', '.join(sorted(injected))})")
 
     def request(arguments: Json) -> Json:
@@ -63,6 +64,8 @@ def _picture(part: Any) -> Any:
 class _Tool(StructuredTool):  # type: ignore[misc, unused-ignore]
     """Its parent would keep arguments named `config` or `run_manager` for itself."""
 
+    _export: Export
+
     def _run(self, /, **arguments: Any) -> Any:  # type: ignore[override, unused-ignore]
         assert self.func
         return self.func(**arguments)
@@ -74,19 +77,19 @@ class _Tool(StructuredTool):  # type: ignore[misc, unused-ignore]
 
 def export(tool: Export) -> Any:
     def run(toolhand_runtime: Any = None, **arguments: Any) -> Any:
-        with _as_tool_exception():
+        with _as_tool_exception(), _place(tool, toolhand_runtime):
             return _content(tool.run(_approved(tool, arguments, toolhand_runtime)))
 
     async def arun(toolhand_runtime: Any = None, **arguments: Any) -> Any:
         with _as_tool_exception():
-            return _content(await tool.arun(_approved(tool, arguments, toolhand_runtime)))
+            async with _place(tool, toolhand_runtime):
+                return _content(await tool.arun(_approved(tool, arguments, toolhand_runtime)))
 
-    if tool.confirm:
-        with suppress(ImportError):  # without LangGraph nothing can ask, and the action refuses
-            from langgraph.prebuilt import ToolRuntime
+    with suppress(ImportError):  # without LangGraph there are no turns, and nobody to ask
+        from langgraph.prebuilt import ToolRuntime
 
-            run.__annotations__["toolhand_runtime"] = ToolRuntime  # a ToolNode fills it in by this type
-    return _Tool(
+        run.__annotations__["toolhand_runtime"] = ToolRuntime  # a ToolNode fills it in by this type
+    theirs = _Tool(
         name=tool.name,
         description=tool.description,
         args_schema=tool.parameters,
@@ -94,6 +97,33 @@ def export(tool: Export) -> Any:
         coroutine=arun,
         handle_tool_error=True,
     )
+    theirs._export = tool
+    return theirs
+
+
+def _place(tool: Export, runtime: Any) -> Place:
+    reply, answered = _reply(runtime)
+    if reply is None:
+        return alone(tool)
+    ours = {each.name: each._export for each in runtime.tools if isinstance(each, _Tool)}
+    calls = [call for call in reply.tool_calls if call["name"] in ours and call["id"] not in answered]
+    if len({call["id"] for call in calls}) < max(len(calls), 2):  # calls that share an id cannot be told apart
+        return alone(tool)
+    return turn_of(reply, [(call["id"], ours[call["name"]]) for call in calls]).join(runtime.tool_call_id, tool)
+
+
+def _reply(runtime: Any) -> tuple[Any, set[str]]:
+    """The message that made the call, if the graph's state has it, and the ids of the calls answered since."""
+    state = getattr(runtime, "state", None)
+    fields = state if isinstance(state, dict) else getattr(state, "__dict__", {})
+    for messages in (state, *fields.values()):
+        answered = set()
+        for message in reversed(messages) if isinstance(messages, list) else ():
+            if isinstance(message, ToolMessage):
+                answered.add(message.tool_call_id)
+            elif isinstance(message, AIMessage) and any(c["id"] == runtime.tool_call_id for c in message.tool_calls):
+                return message, answered
+    return None, set()
 
 
 @contextmanager
@@ -111,7 +141,7 @@ def _approved(tool: Export, arguments: Json, runtime: Any) -> Json:
     if not hasattr(runtime, "tool_call_id"):
         tool.refuse_if_unapproved()
     given = tool.check(arguments)
-    if not _alone(runtime):
+    if not _has_its_own_node(runtime):
         raise CallFailed(f"Not run. {tool.name} needs a person's approval. Call it again alone, with no other call.")
     from langgraph.types import interrupt
 
@@ -129,22 +159,15 @@ def _approved(tool: Export, arguments: Json, runtime: Any) -> Json:
     raise CallFailed("Not run. The call was denied.")
 
 
-def _alone(runtime: Any) -> bool:
+def _has_its_own_node(runtime: Any) -> bool:
     """Whether this is its node's only call.
 
     A node starts again on resume, so it would repeat its other calls, and hand out answers in the order of its threads.
     """
     if "__pregel_push" in runtime.config.get("metadata", {}).get("langgraph_triggers", ()):
         return True  # `create_agent` sends each call to a task of its own
-    state = runtime.state
-    for messages in (
-        [state] if isinstance(state, list) else (state if isinstance(state, dict) else vars(state)).values()
-    ):
-        for message in reversed(messages) if isinstance(messages, list) else ():
-            ids = [call["id"] for call in getattr(message, "tool_calls", ())]
-            if runtime.tool_call_id in ids:
-                return len(ids) == 1
-    return False
+    reply, _ = _reply(runtime)
+    return reply is not None and len(reply.tool_calls) == 1
 
 
 def _content(value: Any) -> Any:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from llama_index.core.base.llms.types import ImageBlock, TextBlock
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
 from llama_index.core.tools.types import AsyncBaseTool
+from workflows import Context
+from workflows.errors import WorkflowRuntimeError
 
 from toolhand.bridges.incoming import ToolFailed, adopted, needs_its_framework
 from toolhand.bridges.outgoing import CallFailed, Export
+from toolhand.bridges.turns import alone, turn_of
 from toolhand.messages import Image, Json
 from toolhand.tools.function import Function
 from toolhand.tools.results import render
@@ -99,18 +103,38 @@ class _Tool(AsyncBaseTool):  # type: ignore[misc, unused-ignore]
             return self._failure(arguments, error)
 
     async def acall(self, /, *values: Any, **arguments: Any) -> Any:
+        reply = await _reply()
+        nested = reply is _ANSWERING.get()  # it must not wait for the call that it is made in
+        place = alone(self._tool) if reply is None or nested else turn_of(reply).join(object(), self._tool)
+        outer = _ANSWERING.set(reply)
         try:
-            self._tool.refuse_if_unapproved()
-            arguments = self._tool.named(values, arguments)
-            return self._output(arguments, await self._tool.arun(arguments))
+            async with place:
+                self._tool.refuse_if_unapproved()
+                arguments = self._tool.named(values, arguments)
+                return self._output(arguments, await self._tool.arun(arguments))
         except CallFailed as error:
             return self._failure(arguments, error)
+        finally:
+            _ANSWERING.reset(outer)
 
     def _output(self, arguments: Json, value: Any) -> Any:
         return ToolOutput(self._tool.name, blocks=blocks_of(*render(value)), raw_input=arguments, raw_output=value)
 
     def _failure(self, arguments: Json, error: CallFailed) -> Any:
         return ToolOutput(self._tool.name, str(error), raw_input=arguments, is_error=True, exception=error)
+
+
+_ANSWERING: ContextVar[object] = ContextVar("toolhand_reply", default=None)
+
+
+async def _reply() -> object:
+    """The message whose several calls a `FunctionAgent` is running. It starts them in order, and gives no ids."""
+    try:
+        store = Context.get_step_context().store
+    except WorkflowRuntimeError:
+        return None
+    messages = await store.get("scratchpad", default=None)
+    return messages[-1] if messages and await store.get("num_tool_calls", default=0) > 1 else None
 
 
 def export(tool: Export) -> Any:

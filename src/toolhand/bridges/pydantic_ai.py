@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import msgspec
-from pydantic_ai import BinaryContent, Tool, ToolReturn
+from pydantic_ai import BinaryContent, ModelResponse, Tool, ToolReturn
+from pydantic_ai._run_context import get_current_run_context
 from pydantic_ai.exceptions import ToolFailed
 
 from toolhand.bridges.incoming import adopted, needs_its_framework
 from toolhand.bridges.outgoing import CallFailed, Export
+from toolhand.bridges.turns import UNFINISHED, Place, alone, skipped, turn_of
 from toolhand.messages import Image
 from toolhand.tools.function import Function
 from toolhand.tools.results import render
@@ -50,15 +52,17 @@ def export(tool: Export) -> Any:
     # Not ModelRetry: by default the second of those ends the run.
     async def run(**arguments: Any) -> Any:
         try:
-            text, images = render(await tool.arun(arguments))
+            async with _place(tool, get_current_run_context()):
+                text, images = render(await tool.arun(arguments))
         except CallFailed as error:
             raise ToolFailed(str(error)) from error
         return [text, *(BinaryContent(i.data, media_type=i.media_type) for i in images)] if images else text
 
-    async def check(_context: Any, /, **arguments: Any) -> None:
+    async def check(context: Any, /, **arguments: Any) -> None:
         """Nobody is asked to approve a call that cannot run."""
         try:
-            tool.check(arguments)
+            async with _place(tool, context):
+                tool.check(arguments)
         except CallFailed as error:
             raise ToolFailed(str(error)) from error
 
@@ -71,3 +75,16 @@ def export(tool: Export) -> Any:
         requires_approval=tool.confirm,
         args_validator=check if tool.confirm else None,
     )
+
+
+def _place(tool: Export, context: Any) -> Place:
+    """`sequential` orders a reply's calls, but for those that need approval, which are put off until last."""
+    messages = context.messages if context and context.tool_name == tool.name else ()
+    reply = next((message for message in reversed(messages) if isinstance(message, ModelResponse)), None)
+    ids = [call.tool_call_id for call in reply.tool_calls] if reply else []
+    if not reply or context.tool_call_id not in ids:
+        return alone(tool)
+    for call in () if tool.confirm else reply.tool_calls[: ids.index(context.tool_call_id)]:
+        if (earlier := context.tools.get(call.tool_name)) and earlier.kind == "unapproved":
+            raise skipped(call.tool_name, UNFINISHED)
+    return turn_of(reply).join(context.tool_call_id, tool)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
+import inspect
 import io
 import keyword
+import traceback
 from typing import Any
 
 import msgspec
@@ -12,11 +15,15 @@ from smolagents import Tool  # type: ignore[import-untyped, unused-ignore]
 
 from toolhand.bridges.incoming import adopted
 from toolhand.bridges.outgoing import Export
+from toolhand.bridges.turns import Place, alone, turn_of
 from toolhand.errors import UsageError
 from toolhand.messages import Image, Json
 from toolhand.tools.function import Function
 from toolhand.tools.ready import subschemas
 from toolhand.tools.scalars import copy_json
+
+_ALL_CALLS = "ToolCallingAgent.process_tool_calls"
+_ONE_CALL = f"{_ALL_CALLS}.<locals>.process_single_tool_call"
 
 
 def adopt(tool: Any) -> Function:
@@ -62,13 +69,35 @@ class _Tool(Tool):  # type: ignore[misc, unused-ignore]
         }
 
     def forward(self, /, *values: Any, **arguments: Any) -> Any:
-        self._tool.refuse_if_unapproved()
-        value = self._tool.run(self._tool.named(values, arguments))
+        with _place(self._tool):
+            self._tool.refuse_if_unapproved()
+            value = self._tool.run(self._tool.named(values, arguments))
         return PIL.Image.open(io.BytesIO(value.data)) if isinstance(value, Image) else value
 
 
 def export(tool: Export) -> Any:
     return _Tool(tool)
+
+
+def _place(tool: Export) -> Place:
+    """A `ToolCallingAgent` races a reply's calls on threads, and tells a tool neither its call nor the others.
+
+    So the call is read from the stack, and the others from the dict that holds it: one pass of the collector's.
+    """
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    names = [frame.f_code.co_qualname for frame in frames]
+    if _ONE_CALL not in names or _ALL_CALLS in names[names.index(_ONE_CALL) :][:2]:
+        return alone(tool)  # a lone call runs on the agent's own thread
+    depth = names.index(_ONE_CALL)
+    agent, call = (frames[depth].f_locals[name] for name in ("self", "tool_call"))
+    ours = {name: each._tool for name, each in agent.tools.items() if isinstance(each, _Tool)}
+    if ours.get(call.name) is not tool or names[:depth].count("_Tool.forward") > 1:
+        return alone(tool)  # another tool is using this one
+    for holder in gc.get_referrers(call):
+        if isinstance(holder, dict) and holder.get(call.id) is call:
+            calls = list(holder.values())
+            return turn_of(calls[0], [(c.id, ours[c.name]) for c in calls if c.name in ours]).join(call.id, tool)
+    return alone(tool)
 
 
 def _inlined(part: Any, root: Json, within: tuple[str, ...]) -> Json:

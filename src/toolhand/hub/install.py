@@ -20,8 +20,7 @@ from toolhand.hub.wheel import Wheel
 def install(wheel: Wheel) -> str | None:
     """Returns the version that it replaced, if any."""
     # Of two with one name, the first on the path counts.
-    found = [(each.metadata.get("Name"), each) for each in metadata.distributions()]
-    installed = {normal(name): each for name, each in reversed(found) if name}
+    installed = {normal(each.name): each for each in [*metadata.distributions()][::-1] if "Name" in each.metadata}
     earlier = installed.pop(wheel.name, None)
     _refuse_clashes(wheel, earlier)
     replaced = earlier.version if earlier else None
