@@ -48,11 +48,11 @@ def serving(address, queue):
     """`async with serving(agent) as client`: a worker in this process."""
 
     @asynccontextmanager
-    async def serving(agent):
+    async def serving(agent, **options):
         from toolhand.temporal import connect, make_worker
 
         client = await connect(address)
-        async with make_worker(client, agent, queue=queue):
+        async with make_worker(client, agent, queue=queue, **options):
             yield client
 
     return serving

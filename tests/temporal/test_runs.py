@@ -5,12 +5,14 @@ import base64
 import json
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
 from programs import free_port
 from scripted import Handler, Raw, call, calls
-from temporalio.worker import Replayer
+from temporalio import activity
+from temporalio.worker import ActivityInboundInterceptor, Interceptor, Replayer
 
 from toolhand import (
     Agent,
@@ -20,6 +22,7 @@ from toolhand import (
     LimitError,
     ModelError,
     StoreError,
+    Tool,
     ToolhandError,
     UsageError,
     action,
@@ -294,3 +297,96 @@ def test_an_approved_call_is_not_run_by_a_worker_whose_tool_has_changed(server, 
 
     asyncio.run(main())
     assert (paid, server.results()) == ([], ["Not run. This tool has changed since the run began."])
+
+
+class Thawing(Interceptor):
+    """The first call reaches the worker's code only at `thaw`, as if the process had been frozen until then."""
+
+    def __init__(self):
+        self.calls, self.thaw, self.over = 0, asyncio.Event(), asyncio.Event()
+
+    def intercept_activity(self, next):
+        class Held(ActivityInboundInterceptor):
+            async def execute_activity(_, input):
+                self.calls += (is_call := activity.info().activity_type == "toolhand.call")
+                if not (is_call and self.calls == 1):
+                    return await next.execute_activity(input)
+                while not self.thaw.is_set():
+                    with suppress(asyncio.CancelledError):  # a frozen process hears of no cancellation
+                        await self.thaw.wait()
+                try:
+                    return await next.execute_activity(input)
+                finally:
+                    self.over.set()
+
+        return Held(next)
+
+
+def test_a_worker_that_thaws_does_not_start_an_action_that_was_given_up_on(server, serving, queue):
+    paid = []
+
+    class Till(Tool):
+        @action
+        def pay(self) -> None:
+            paid.append(1)
+
+    server.script(call("pay"), "Paid")
+
+    async def main():
+        frozen = Thawing()
+        async with serving(server.agent([Till()]), patience=2, interceptors=[frozen]) as client:
+            run = await start(client, "Pay", queue=queue)
+            [pending] = (await run.result()).pending
+            frozen.thaw.set()
+            await frozen.over.wait()
+            assert (pending.reason, paid) == ("unknown_outcome", [])
+            assert (await run.resume(approve=pending)).text == "Paid"
+
+    asyncio.run(main())
+    assert paid == [1]
+
+
+@pytest.mark.parametrize(("of_agent", "of_run"), [(20, None), (1000, 20)])
+def test_a_run_stops_at_max_tokens(server, remotely, of_agent, of_run):
+    server.always = call("add", a=1, b=1)
+    with pytest.raises(LimitError, match="used 30 tokens, and max_tokens=20"):
+        remotely(server.agent([add], max_tokens=of_agent), max_tokens=of_run)
+
+
+def test_a_large_result_is_cut_and_a_full_window_ends_the_run_with_its_work(server, remotely):
+    def read() -> str:
+        return "word " * 20_000
+
+    full = {"error": {"message": "This model's maximum context length is 8192", "code": "context_length_exceeded"}}
+    server.script(call("read"), Raw(full, 400))
+    with pytest.raises(ModelError) as caught:
+        remotely(server.agent([read]))
+    assert (caught.value.kind, caught.value.result.output, len(server.requests)) == ("context", read(), 2)
+    assert "[Cut: the result has 100,000 characters" in server.results()[0]
+    assert [tool["function"]["name"] for tool in server.requests[1]["tools"]] == ["read"]
+
+
+def test_the_results_of_one_wide_turn_do_not_fill_its_history(server, serving, queue):
+    @observation(parallel=True)
+    def read(page: int) -> str:
+        return f"{page:45000}"
+
+    server.script(calls(*[call("read", page=page) for page in range(100)]), "Read")
+
+    async def main():
+        async with serving(server.agent([read]), patience=60) as client:
+            run = await start(client, "Read", queue=queue)
+            return await run.result(), await histories(client, run.id)
+
+    result, found = asyncio.run(main())
+    assert [source.output for source in result.sources] == server.results() == [*map(read, range(100))]
+    assert sum(event.ByteSize() for history in found for event in history.events) < 2**20
+
+
+def test_the_key_for_one_server_is_not_sent_to_another(address, monkeypatch):
+    monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{free_port()}")
+    monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-first")
+    monkeypatch.setenv("TEMPORAL_TLS", "false")
+    assert asyncio.run(connect(address)).api_key is None
+    monkeypatch.setenv("TEMPORAL_ADDRESS", address)
+    assert asyncio.run(connect(address)).api_key == "for-the-first"

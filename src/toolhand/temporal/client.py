@@ -49,6 +49,8 @@ _NO_TOOLS = Toolset(())
 async def connect(address: str | None = None, *, namespace: str | None = None) -> Client:
     """A Temporal client. What is not given, TLS and an API key included, comes from Temporal's own settings."""
     settings = ClientConfig.load_client_connect_config()
+    if address and address != settings.get("target_host", address):  # they are another server's, and so is their key
+        settings = {}
     settings["target_host"] = address = address or settings.get("target_host") or "localhost:7233"
     settings["namespace"] = namespace = namespace or settings.get("namespace") or "default"
     try:
@@ -74,6 +76,7 @@ async def start(
     messages: Iterable[Message | Mapping[str, Any]] = (),
     max_calls: int | None = None,
     max_attempts: int | None = None,
+    max_tokens: int | None = None,
     output_type: Any = None,
 ) -> RemoteRun:
     """Hand a run to the workers on `queue`. An `id` that has been used is a `Conflict`."""
@@ -81,9 +84,12 @@ async def start(
     opening: list[Entry] = [History(history), read_prompt(prompt)] if history else [read_prompt(prompt)]
     max_calls = None if max_calls is None else _limit("max_calls", max_calls, 0)
     max_attempts = None if max_attempts is None else _limit("max_attempts", max_attempts, 1)
+    max_tokens = None if max_tokens is None else _limit("max_tokens", max_tokens, 1)
     run = RemoteRun(client, nonce if id is None else id, output_type=output_type)
-    with _translated("The client's namespace does not exist."):
-        given = dumps(Carry(nonce, await parts.pack(client, run.id, queue, opening), max_calls, max_attempts))
+    again = f"try again with id={run.id!r}: the run may have started, and with that id it cannot start twice"
+    with _translated("The client's namespace does not exist.", again):
+        items = await parts.pack(client, run.id, queue, opening)
+        given = dumps(Carry(nonce, items, max_calls, max_attempts, max_tokens))
         once = WorkflowIDReusePolicy.REJECT_DUPLICATE
         try:
             await client.start_workflow(
@@ -219,10 +225,10 @@ class RemoteRun:
 
 
 @contextmanager
-def _translated(missing: str) -> Iterator[None]:
+def _translated(missing: str, advice: str = "try again") -> Iterator[None]:
     try:
         yield
     except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
         if getattr(error, "status", None) == RPCStatusCode.NOT_FOUND:
             raise UsageError(missing) from None
-        raise StoreError(f"Temporal did not take the request: {error}. Check its server, and try again.") from None
+        raise StoreError(f"A request to Temporal failed: {error}. Check its server, and {advice}.") from None

@@ -52,8 +52,8 @@ async def get(client: Client, parts: tuple[str, ...]) -> bytes:
     return b"".join(pieces)
 
 
-async def pack(client: Client, owner: str, queue: str, entries: Iterable[Entry]) -> list[Item]:
-    items, room = [], INLINE
+async def pack(client: Client, owner: str, queue: str, entries: Iterable[Entry], room: int = INLINE) -> list[Item]:
+    items = []
     for entry in entries:
         if (bare := skeleton(entry)) == entry:
             items.append(Item(entry))

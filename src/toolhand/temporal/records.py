@@ -12,7 +12,7 @@ from toolhand import errors
 from toolhand.engine.decide import Rules
 from toolhand.engine.journal import Asked, Decided, Entry, History, Late, Returned, Terms
 from toolhand.engine.state import State, apply
-from toolhand.messages import Assistant, Call, Json, ToolResult, User
+from toolhand.messages import Assistant, Call, Json, ToolResult, Usage, User
 
 QUEUE = "toolhand"
 
@@ -60,12 +60,14 @@ class Carry(Struct):
     opening: list[Item]
     max_calls: int | None = None
     max_attempts: int | None = None
+    max_tokens: int | None = None
     profile: Profile | None = None
     sealed: list[Sealed] = []
     home: str | None = None  # the queue of the one worker that has this run's objects and late calls
     objects: Literal["unused", "held", "lost", "told"] = "unused"
     late: bool = False
     tally: tuple[int, int, list[Call], str] = (0, 0, [], "")  # calls run, failed tries, failed calls, complaint
+    usage: Usage = Usage()
 
 
 class Task(Struct, frozen=True, omit_defaults=True):

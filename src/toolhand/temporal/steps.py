@@ -10,14 +10,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from temporalio import activity
-from temporalio.client import Client
+from temporalio.client import AsyncActivityCancelledError, Client
+from temporalio.service import RPCError
 
 from toolhand.drivers import aio, late
 from toolhand.drivers.answers import consult
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.calls import Calls
 from toolhand.drivers.plan import Plan
-from toolhand.effects import handing
+from toolhand.effects import Await, Flow, handing
 from toolhand.engine.decide import Start
 from toolhand.engine.journal import Asked, Entry, Returned, Started, Terms
 from toolhand.engine.resume import unfinished
@@ -38,6 +39,7 @@ from toolhand.temporal.workflow import not_run
 from toolhand.tools.results import to_plain
 
 MAX_CALLS = 500  # in one reply: a turn must fit in one history
+TURN_BYTES = 4 * 2**20  # of one turn's results in that history, which may hold each twice
 IDLE = 120.0  # seconds for which a worker remembers a run
 _CHANGED = "This tool has changed since the run began."
 
@@ -48,6 +50,20 @@ class _Copy:
     def __init__(self, run_id: str | None) -> None:
         self.state, self.count, self.lock = State(), 0, asyncio.Lock()
         self.run_id, self.used = run_id, 0.0
+
+
+class _Bench(Journal):
+    """Where a store would commit an action's start, this has the server confirm that the call is still this worker's.
+
+    A worker that was frozen or cut off gets its task late, perhaps after a person has had the action run elsewhere.
+    """
+
+    is_confirmed = False
+
+    def commit(self) -> Flow[None]:
+        if not self.is_confirmed and isinstance(last := self.entries[-1], Started) and last.pace == "action":
+            yield Await(activity.client().get_async_activity_handle(task_token=activity.info().task_token).heartbeat())
+            self.is_confirmed = True
 
 
 class Steps:
@@ -63,7 +79,8 @@ class Steps:
         }
 
     async def open(self, task: Task) -> Outcome:
-        terms = Terms(self._profile.rules.max_calls, self._profile.rules.max_attempts, self._checksums)
+        rules = self._profile.rules
+        terms = Terms(rules.max_calls, rules.max_attempts, self._checksums, rules.max_tokens)
         return await self._outcome([terms], profile=self._profile)
 
     async def locate(self, task: Task) -> Outcome:
@@ -108,9 +125,13 @@ class Steps:
                 await aio.perform(calls.wait())
         except (asyncio.CancelledError, SystemExit):
             await aio.perform(calls.cancel())
-            if not ((why := activity.cancellation_details()) and why.cancel_requested):
-                raise asyncio.CancelledError from None  # the worker is going, and the call is lost with it
             calls.abandon("the run was stopped first.")
+            if not ((why := activity.cancellation_details()) and why.cancel_requested):
+                raise asyncio.CancelledError from None  # the worker is going or was given up on, and the call is lost
+        except (RPCError, AsyncActivityCancelledError) as error:  # from `_Bench`, so the action has not begun
+            calls.abandon("the run was stopped first.")
+            if isinstance(error, RPCError):
+                raise
         if inner := journal.state.turn:  # an agent inside has paused, and stays so
             journal.append(unfinished(inner, call, ""))
         entries: list[Entry] = [each for each in journal.entries[1:] if not isinstance(each, Started | Asked)]
@@ -119,7 +140,9 @@ class Steps:
             entries.insert(0, Returned(call.id, *kept))
         if is_late := bool(journal.late) and pace == "action":
             self._late[task.nonce] = journal.late
-        return await self._outcome(entries, late=is_late, home=self._home if is_late else None)
+        room = min(parts.INLINE, TURN_BYTES // len(turn.calls))
+        items = await parts.pack(self._client, _id(), self._queue, entries, room)
+        return Outcome(items, late=is_late, home=self._home if is_late else None)
 
     async def late(self, task: Task) -> Outcome:
         journal = Journal()
@@ -144,7 +167,7 @@ class Steps:
 
     def _bench(self, nonce: str, wanted: list[Call]) -> tuple[Journal, Calls]:
         """A journal of these calls alone, so that they are run by the same code as in one process."""
-        journal = Journal()
+        journal = _Bench()
         journal.nonce = nonce
         journal.append(Assistant(calls=tuple(wanted)))
         calls = Calls(self._plan.tools, journal, Audience(()), None)

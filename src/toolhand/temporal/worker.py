@@ -73,7 +73,7 @@ def _profile(agent: Agent, patience: float) -> Profile:
     plan = agent._plan
     tools = plan.tools.functions.items()
     return Profile(
-        Rules(plan.paces, agent.max_calls, agent.max_attempts, plan.guards),
+        Rules(plan.paces, agent.max_calls, agent.max_attempts, plan.guards, agent.max_tokens),
         # An agent inside a call has no journal here, so to start it again could repeat its actions.
         repeatable=frozenset(name for name, f in tools if (f.mark.reads or f.mark.idempotent) and not f.nests),
         stateful=frozenset(name for name, f in tools if f.gate or (f.nests and _has_objects(f.owner, set()))),

@@ -61,6 +61,7 @@ class AgentRun:
             fold(state, User(""))
             ran, state.failures, state.failed, state.complaint = carry.tally
             state.ran = {f"\0{number}": "action" for number in range(ran)}  # only their count matters
+            state.usage = carry.usage
         self._take(carry.opening)
 
     @workflow.run
@@ -125,7 +126,7 @@ class AgentRun:
     async def _open(self) -> Profile:
         profile, carry = (await self._do("open")).profile, self.carry
         assert profile
-        limits = {"max_calls": carry.max_calls, "max_attempts": carry.max_attempts}
+        limits = {"max_calls": carry.max_calls, "max_attempts": carry.max_attempts, "max_tokens": carry.max_tokens}
         return replace(profile, rules=replace(profile.rules, **{k: v for k, v in limits.items() if v is not None}))
 
     async def _ask(self) -> None:
@@ -141,8 +142,8 @@ class AgentRun:
                 self._lose(home)
         if info.get_current_history_length() > 2000 or info.get_current_history_size() > 4 * 2**20:
             await self._seal()
-            tally = (len(state.ran), state.failures, state.failed, state.complaint)
-            workflow.continue_as_new(dumps(replace(carry, opening=[], tally=tally)))
+            tally = (len(state.ran) + state.inner_calls, state.failures, state.failed, state.complaint)
+            workflow.continue_as_new(dumps(replace(carry, opening=[], tally=tally, usage=state.usage)))
         await self._do("ask")
 
     async def _start(self, step: Start) -> None:
