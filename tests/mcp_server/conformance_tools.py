@@ -96,6 +96,80 @@ def test_missing_capability():
     return "It is there."
 
 
+async def _fill(fields):
+    call = current_call().data
+    answer = await call.session.elicit_form("Fill this in.", {"type": "object", "properties": fields}, call.request_id)
+    return answer.content
+
+
+@observation
+async def test_elicitation_sep1034_defaults():
+    """Ask with a default of each type."""
+    defaults = [("name", "string", "John Doe"), ("age", "integer", 30), ("score", "number", 95.5)]
+    fields = {name: {"type": kind, "default": default} for name, kind, default in defaults}
+    status = {"type": "string", "enum": ["active", "inactive", "pending"], "default": "active"}
+    return await _fill({**fields, "status": status, "verified": {"type": "boolean", "default": True}})
+
+
+@observation
+async def test_elicitation_sep1330_enums():
+    """Ask with each form of choice."""
+    plain = {"type": "string", "enum": ["option1", "option2"]}
+    titled = [{"const": "value1", "title": "One"}, {"const": "value2", "title": "Two"}]
+    single = {"untitledSingle": plain, "titledSingle": {"type": "string", "oneOf": titled}}
+    several = {"untitledMulti": plain, "titledMulti": {"anyOf": titled}}
+    arrays = {name: {"type": "array", "items": items} for name, items in several.items()}
+    return await _fill({**single, **arrays, "legacyEnum": {**plain, "enumNames": ["One", "Two"]}})
+
+
+def _form(field, kind="string"):
+    schema = {"type": "object", "properties": {field: {"type": kind}}, "required": [field]}
+    return {"method": "elicitation/create", "params": {"message": f"{field}?", "requestedSchema": schema}}
+
+
+_HELLO = [{"role": "user", "content": {"type": "text", "text": "Hello"}}]
+_SAMPLE = {"method": "sampling/createMessage", "params": {"messages": _HELLO, "maxTokens": 50}}
+_ROOTS = {"method": "roots/list", "params": {}}
+
+
+def _asking(name, *rounds):
+    """A tool that puts each round of questions to the client, and gives back the last answers."""
+
+    def tool():
+        params = current_call().data.params
+        turn, answers = int(params.get("requestState", 0)), params.get("inputResponses") or {}
+        turn += answers.keys() >= rounds[turn].keys()
+        if turn == len(rounds):
+            return f"state-ok {answers}"
+        return types.InputRequiredResult(input_requests=rounds[turn], request_state=str(turn))
+
+    return observation(Function(tool, name=f"test_input_required_result_{name}", description="Ask the client."))
+
+
+test_input_required_result_elicitation = _asking("elicitation", {"user_name": _form("name")})
+test_input_required_result_sampling = _asking("sampling", {"capital_question": _SAMPLE})
+test_input_required_result_list_roots = _asking("list_roots", {"client_roots": _ROOTS})
+test_input_required_result_request_state = _asking("request_state", {"confirm": _form("ok", "boolean")})
+test_input_required_result_multi_round = _asking("multi_round", {"step1": _form("name")}, {"step2": _form("color")})
+test_input_required_result_multiple_inputs = _asking(
+    "multiple_inputs", {"user_name": _form("name"), "greeting": _SAMPLE, "client_roots": _ROOTS}
+)
+
+
+@observation
+def test_input_required_result_capabilities():
+    """Ask only in the ways that the client has."""
+    has = current_call().data.session.client_capabilities
+    ways = {"sampling": _SAMPLE, "elicitation": _form("name")}
+    return types.InputRequiredResult(input_requests={way: ask for way, ask in ways.items() if getattr(has, way)})
+
+
+@action(confirm=True)
+def test_input_required_result_tampered_state():
+    """Run once approved. The state is the server's own."""
+    return "Approved."
+
+
 def _echo(**arguments):
     """Give the arguments back."""
     return arguments
