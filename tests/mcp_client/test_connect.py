@@ -78,7 +78,7 @@ def test_results_come_back_as_values_images_and_exceptions(remote):
 def test_an_agent_hears_progress_and_the_result(remote, server, go):
     events = []
     server.script(call("work", seconds=0.05), "Finished.")
-    assert go(server.agent([remote], on_event=events.append), "Work").sources[0].value == "done"
+    assert go(server.agent([remote], on_event=events.append), "Work").sources[0].output == "done"
     assert [event.text for event in events if isinstance(event, CallProgress)] == ["1 of 2", "nearly"]
 
 

@@ -32,6 +32,11 @@ def give(kind: str):
     return {**values, "picture": picture, "endless": itertools.count(), "broken": "\ud800"}[kind]
 
 
+@observation
+def echo(value):
+    return value
+
+
 @action(idempotent=True)
 def fail(exit: bool = False):
     raise SystemExit(3) if exit else ValueError("no good")

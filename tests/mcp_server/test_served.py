@@ -17,6 +17,8 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 from websites import Site, need_browser
 
+import toolhand.mcp
+
 TOOLS = str(Path(__file__).with_name("served_tools.py"))
 SERVE = [sys.executable, "-m", "toolhand", "serve"]
 NEW = "2026-07-28"
@@ -87,8 +89,8 @@ async def test_tools_are_listed_validated_and_their_results_kept_whole(connect):
             assert result.is_error
             assert words in result.content[0].text
         assert "SystemExit" in await said(client, "fail", exit=True)
-        with pytest.raises(MCPError, match="no tool named 'ad'"):
-            await client.call_tool("ad")
+        with pytest.raises(MCPError, match="no tool named 'Add'"):
+            await client.call_tool("Add", {"a": 1})
         record = await client.call_tool("give", {"kind": "record"})
         assert record.structured_content == {"path": "a", "picture": "[image 1]"}
         assert (await client.call_tool("give", {"kind": "picture"})).content == record.content[1:]
@@ -269,6 +271,29 @@ def test_stdio_survives_noise_and_junk_keeps_order_and_closes_its_tools(notes, e
     assert [replies[id]["result"]["content"][0]["text"] for id in (1, 23)] == ["read ''", '["tea"]']
     steps = [f"{edge} {n}" for n in range(20) for edge in ("start", "end")]
     assert notes.read_text().splitlines() == [*steps, "waiting", "cancelled", "closed tea"]
+
+
+def test_connect_gives_what_the_tool_returned(url, notes):
+    with toolhand.mcp.connect(url, on_elicit=lambda message, schema: {"approve": True}) as remote:
+        for value in [3, "3", None, "", [], [1, None], {}, {"result": 1}, {"result": {"result": None}}, False]:
+            assert repr(remote.use("echo", value=value)) == repr(value)
+        assert remote.use("give", kind="picture") == toolhand.Image(b"GIF89a")
+        remote.use("put", item="tea")
+        assert (remote.use("items"), remote.use("pay", amount=2)) == (["tea"], None)
+    assert notes.read_text() == "paid 2\n"
+
+
+@run_async
+async def test_a_request_that_is_too_large_or_junk_gets_an_error_and_the_server_goes_on(url):
+    headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+    async with httpx2.AsyncClient(headers=headers) as http, Client(url) as client:
+        large = await http.post(url, content=b" " * (2**25 + 1))
+        assert (large.status_code, "Send less" in large.text) == (413, True)
+        for version in ("2025-11-25", NEW):
+            junk = await http.post(url, content=b"{junk", headers={"mcp-protocol-version": version})
+            assert (junk.status_code, junk.json()["error"]["code"]) == (400, types.PARSE_ERROR)
+        assert (await http.post(url, headers={"origin": "http://other.example"})).status_code == 403
+        assert await said(client, "add", a=1) == "1"
 
 
 @run_async

@@ -10,16 +10,17 @@ from scripted import Say, call
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
 HELLO = [{"role": "user", "content": "Hello"}]
 TOOLS = """
-import asyncio, sys
+import asyncio, sqlite3, sys
 from toolhand import Tool, action
 
 class Counter(Tool):
-    count = 0
+    def __init__(self):
+        self.db = sqlite3.connect(":memory:")  # it works only on the thread that made it
+        self.db.execute("create table bumps (n)")
 
     @action
     def bump(self) -> int:
-        self.count += 1
-        return self.count
+        return self.db.execute("insert into bumps values (1)").lastrowid
 
     @action
     async def hang(self) -> None:
@@ -27,6 +28,7 @@ class Counter(Tool):
         await asyncio.Event().wait()
 
     def close(self):
+        self.db.close()
         with open("closed", "a") as file:
             file.write("x")
 """
@@ -54,7 +56,7 @@ def serve(server, tmp_path):
     return serve
 
 
-@pytest.mark.parametrize(("flags", "counts", "closed"), [((), ["1", "1"], "xx"), (("--shared",), ["1", "2"], "x")])
+@pytest.mark.parametrize(("flags", "counts", "closed"), [((), ["1", "1"], "xxx"), (("--shared",), ["1", "2"], "x")])
 def test_objects_are_shared_only_when_asked(server, serve, tmp_path, flags, counts, closed):
     server.script(call("bump"), "Plain.", call("bump"), "Streamed.")
     with serve(*flags) as (client, _):
@@ -76,4 +78,13 @@ def test_stopping_tells_a_waiting_client_and_closes_its_objects(server, serve, t
         with pytest.raises(openai.APIError, match=r"shutting down.*already started"):
             list(chunks)
         process.wait(60)
+    assert (tmp_path / "closed").read_text() == "xx"  # the first was made at the start, as a check
+
+
+@pytest.mark.parametrize("kind", [["--http", "0"], ["--openai", "0", "-m", "x", "--base-url", "http://127.0.0.1:1"]])
+def test_a_class_that_cannot_be_made_stops_the_command_and_others_are_closed(tmp_path, kind):
+    (tmp_path / "two.py").write_text(f"{TOOLS}\nclass Needy(Tool):\n    def __init__(self, key): ...")
+    command = [sys.executable, "-m", "toolhand", "serve", "two.py", *kind]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "Needy() cannot be made" in done.stderr) == (2, True)
     assert (tmp_path / "closed").read_text() == "x"

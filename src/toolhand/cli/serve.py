@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from toolhand.cli.command import SOURCE_HELP, Command
-from toolhand.cli.options import agent_keywords, agent_options, make_agent
+from toolhand.cli.options import agent_keywords, agent_options
 from toolhand.errors import UsageError, missing_extra
 
 _EPILOG = f"""{SOURCE_HELP}
@@ -87,26 +87,12 @@ def _serve_http(source: str, where: str, **options: Any) -> None:
 
 
 def _serve_agent(source: str, name: str, where: str, shared: bool, options: dict[str, Any]) -> None:
-    from toolhand import Agent
     from toolhand.cli.source import find_offers
-    from toolhand.mcp.sharing import check_stateless
     from toolhand.serving.address import parse_address
     from toolhand.serving.openai import app
     from toolhand.serving.runner import run
-    from toolhand.tools.toolset import Toolset
+    from toolhand.serving.sharing import agents
 
-    address = parse_address(where)
-    agent: Any
-    if shared:
-        agent = make_agent(source, **options)
-    else:
-        offers, keywords = find_offers(source), agent_keywords(**options)
-        kinds = [each for each in offers if isinstance(each, type)]
-        common = Toolset(each for each in offers if not isinstance(each, type))
-        check_stateless(common)
-
-        def anew() -> Agent:
-            return Agent(tools=[*common.functions.values(), *(kind() for kind in kinds)], **keywords)
-
-        agent = anew if kinds else anew()
-    run(app(agent, name=name, hosts=address.names), address, path="/v1")
+    address, keywords = parse_address(where), agent_keywords(**options)
+    with agents(find_offers(source), shared=shared, **keywords) as agent:
+        run(app(agent, name=name, hosts=address.names), address, path="/v1")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 from typing import Any
 
 import mcp_types as types
@@ -22,7 +23,8 @@ def value_of(result: types.CallToolResult, schema: Json | None, target: Target) 
     texts = [part for part in parts if isinstance(part, str)]
     if result.is_error:
         raise ToolError(target.hide("\n".join(texts) or str(value or "The server gave no reason.")))
-    if isinstance(value, dict) and value.keys() == {"result"} and _wraps(schema or {}):
+    wrapped = isinstance(value, dict) and value.keys() == {"result"}
+    if wrapped and (_wraps(schema) if schema else _says(texts, value)):
         value = value["result"]
     has_value = result.structured_content is not None
     if len(texts) == len(parts):
@@ -35,6 +37,14 @@ def value_of(result: types.CallToolResult, schema: Json | None, target: Target) 
 def _wraps(schema: Json) -> bool:
     """The Python SDK calls its wrapper `<function>Output`. A class with one field of that name has its own title."""
     return list(schema.get("properties", ())) == ["result"] and str(schema.get("title", "Output")).endswith("Output")
+
+
+def _says(texts: list[str], wrapper: Json) -> bool:
+    """With no schema, a wrapper shows by its text, which is the JSON of what it holds and not its own."""
+    try:
+        return len(texts) == 1 and bool(json.loads(texts[0]) == wrapper["result"])
+    except (ValueError, RecursionError):
+        return False
 
 
 def _encoded(block: Any) -> str:

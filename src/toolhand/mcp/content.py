@@ -45,7 +45,7 @@ def _success(value: object) -> Json:
     parts = value if isinstance(value, list | tuple) and value else [value]
     if not all(isinstance(part, (Image, *_BLOCKS)) for part in parts):
         walk.blocks.insert(0, text_block(plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()))
-        if plain is not None and not isinstance(plain, str):  # the older revision takes only an object
+        if not isinstance(plain, str):  # the older revision takes only an object
             result["structuredContent"] = plain if isinstance(plain, dict) else {"result": plain}
     return result
 

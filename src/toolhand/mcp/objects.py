@@ -3,60 +3,23 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
-import logging
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
 from toolhand.drivers import aio
-from toolhand.effects import Flow, Mailbox
 from toolhand.errors import Conflict, UsageError
+from toolhand.serving.sharing import closing, make
 from toolhand.tools.function import Function
-from toolhand.tools.gate import gate_of
-from toolhand.tools.results import describe
-from toolhand.tools.threads import Workers
 from toolhand.tools.tool import Tool
 from toolhand.tools.toolset import Toolset
 
 GIVE_WAY = 60.0  # idle seconds after which a client's objects are closed to make room for another's
 MAX_REMEMBERED = 10_000
-_log = logging.getLogger("toolhand.mcp")
-
-
-def make(kind: type[Tool]) -> Flow[Tool]:
-    """An object that is made on the thread where its methods will run, so that it can hold a sqlite3 connection."""
-    name = kind.__name__
-    try:
-        inspect.signature(kind).bind()
-    except TypeError as error:
-        raise UsageError(f"{name}() cannot be made: {error}. Subclass it with an __init__ that needs none.") from None
-    home = Workers(limit=1)
-    box: Mailbox[Tool | BaseException] = Mailbox()
-
-    def work() -> None:
-        try:
-            box.put(kind())
-        except BaseException as error:
-            box.put(error)
-
-    home.submit(work)
-    (made,) = yield box
-    if isinstance(made, BaseException):
-        home.stop()
-        raise made if isinstance(made, UsageError) else UsageError(f"{name}() raised {describe(made)}")
-    gate = gate_of(made)
-    gate.thread.stop()
-    gate.thread, gate.on_callers_thread = home, False
-    assert isinstance(made, Tool)
-    return made
 
 
 async def close(tools: Toolset) -> None:
-    try:
-        await aio.perform(tools.close(aio.loop()))
-    except Exception as error:
-        _log.error("A tool failed to close: %s", describe(error))
+    await aio.perform(closing(tools, aio.loop()))
 
 
 class Workspace:
@@ -65,9 +28,12 @@ class Workspace:
     def __init__(self) -> None:
         self.busy = 0
         self.used = monotonic()
+        self.ended = False
         self._made: dict[type[Tool], asyncio.Task[Toolset]] = {}
 
     async def function(self, kind: type[Tool], name: str) -> Function:
+        if self.ended:  # while the call waited for its turn; nothing would close a new object
+            raise Conflict("Your objects have been closed.")
         if kind not in self._made:
             self._made[kind] = asyncio.create_task(self._make(kind))
         tools = await asyncio.shield(self._made[kind])  # a cancelled call must not lose an object that needs closing
@@ -122,6 +88,7 @@ class Workspaces:
 
     def end(self, client: str) -> None:
         if workspace := self._open.pop(client, None):
+            workspace.ended = True
             task = asyncio.create_task(workspace.close())
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)

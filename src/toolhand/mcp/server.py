@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from typing import Any
 from weakref import WeakValueDictionary
@@ -19,8 +19,8 @@ from toolhand.mcp import objects
 from toolhand.mcp.calls import Lane, Listener, ServedCall
 from toolhand.mcp.consent import Consent
 from toolhand.mcp.content import failure, text_block
-from toolhand.mcp.sharing import check_stateless
 from toolhand.messages import Json
+from toolhand.serving.sharing import check_stateless, closing, flat, is_kind, making
 from toolhand.tools.function import Function
 from toolhand.tools.tool import Tool
 from toolhand.tools.toolset import Toolset
@@ -47,7 +47,7 @@ class Service:
     ) -> None:
         self._identify, self._workspaces = identify, workspaces
         self._kinds: dict[str, type[Tool]] = {}
-        self._tools, self._common = self._gather(list(_flat(tools)))
+        self._tools, self._common = self._gather([*flat(tools)])
         self._lanes: WeakValueDictionary[str, Lane] = WeakValueDictionary()
         self._consent = Consent()
         self._logging: dict[str, None] = {}
@@ -65,22 +65,16 @@ class Service:
 
     def _gather(self, offers: list[Any]) -> tuple[Toolset, Toolset]:
         """All the tools, and those that clients have in common. A class is described by an object of it."""
-        kinds = [each for each in offers if isinstance(each, type) and issubclass(each, Tool)]
-        common = Toolset([each for each in offers if each not in kinds])
+        common = Toolset([each for each in offers if not is_kind(each)])
         if self._workspaces:
             check_stateless(common)
-        made: dict[int, Tool] = {}
-        kept = False
-        try:
-            for kind in kinds:
-                made[id(kind)] = sync.perform(objects.make(kind))
-            tools = Toolset([made.get(id(each), each) for each in offers])
-            if kept := not self._workspaces:
-                return tools, tools
-        finally:
-            for tool in () if kept else made.values():
-                sync.perform(tool._toolhand_close(None))
-        owners = {id(tool): type(tool) for tool in made.values()}
+        with making(offers) as made:
+            tools = Toolset(made)
+        if not self._workspaces:
+            return tools, tools
+        samples = [tool for offer, tool in zip(offers, made, strict=True) if is_kind(offer)]
+        sync.perform(closing(Toolset(samples)))
+        owners = {id(tool): type(tool) for tool in samples}
         self._kinds = {key: owners[id(each.owner)] for key, each in tools.functions.items() if id(each.owner) in owners}
         return tools, common
 
@@ -100,8 +94,8 @@ class Service:
         return {}
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Json:
-        if (name := self._tools.resolve(params.name)) is None:
-            raise MCPError(types.INVALID_PARAMS, self._tools.unknown(params.name))
+        if (name := params.name) not in self._tools.functions:  # no repair: a gateway allows a call by its exact name
+            raise MCPError(types.INVALID_PARAMS, self._tools.unknown(name))
         try:
             result = await self._answer(context, params, name)
         except (ArgumentError, Conflict, UsageError) as error:
@@ -168,11 +162,6 @@ class Service:
                 context.request_id,
             )
         return None
-
-
-def _flat(tools: Iterable[Any]) -> Iterator[Any]:
-    for tool in tools:
-        yield from _flat(tool) if isinstance(tool, list | tuple) else [tool]
 
 
 def _declared(name: str, function: Function, by_handle: bool) -> Json:

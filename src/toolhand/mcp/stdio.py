@@ -39,7 +39,7 @@ def serve(tools: Iterable[Any], name: str, stdin: BinaryIO, stdout: int) -> None
 async def _serve(service: Service, stdin: BinaryIO, stdout: int) -> None:
     loop = asyncio.get_running_loop()
 
-    def stop(*_: object) -> None:
+    def stop() -> None:
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(talking.cancel)
 
@@ -47,10 +47,14 @@ async def _serve(service: Service, stdin: BinaryIO, stdout: int) -> None:
         async with stdio_server(pipes, pipes) as (read, write):
             await service.sdk.run(read, write, service.sdk.create_initialization_options())
 
+    def interrupt(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends a process whose tool hangs as it closes
+        stop()
+
     pipes: Any = _Pipes(stdin, stdout, stop)
     talking = loop.create_task(talk())
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+        signal.signal(number, interrupt)
     try:
         with suppress(asyncio.CancelledError):
             await talking
