@@ -272,7 +272,7 @@ def test_a_run_that_is_stopped_during_any_commit_leaves_the_truth(database, serv
 
     server.always = lambda r: "Paid" if len(r["messages"]) > 1 else calls(call("pay", to="a"), call("pay", to="b"))
     with server.agent([pay], store=Watched(database, hook)) as agent, server.agent([pay], store=database) as other:
-        for stop_at in range(1, 17):
+        for stop_at in range(1, 13):
             steps, paid, task, chat = [], [], None, agent.conversation(str(stop_at))
             with pytest.raises(KeyboardInterrupt if how == "interrupt" else asyncio.CancelledError):
                 chat.run("Pay") if how == "interrupt" else asyncio.run(cancellable(chat))
@@ -281,6 +281,29 @@ def test_a_run_that_is_stopped_during_any_commit_leaves_the_truth(database, serv
             assert [m.status for m in seen.messages if m.role == "tool" and m.status != "skipped"] == ["ok"] * len(paid)
             assert seen.resume().text == "Paid"
             assert len(set(paid)) == len(paid)
+
+
+def test_a_reply_shares_the_commit_that_follows_at_once_and_is_on_disk_before_any_tool_runs(database, server):
+    def pay():
+        steps.append("pay")
+        return "Paid"
+
+    @observation
+    def look():
+        steps.append("look")
+        return "Seen"
+
+    steps = []
+    server.script(call("pay"), call("look"), "Done")
+    store = Watched(database, lambda when, types: when == "after" and steps.append(types))
+    with server.agent([pay, look], store=store) as agent:
+        agent.run("Go")
+    assert steps == [
+        ["user", "terms"],
+        *(["assistant", "started"], "pay", ["tool"]),
+        *(["assistant"], "look", ["started", "tool"]),
+        ["assistant", "ended"],
+    ]
 
 
 def test_a_second_writer_of_the_same_rows_is_refused(database):

@@ -42,6 +42,7 @@ class Asker:
         self._update()
 
     def ask(self) -> Flow[None]:
+        """The caller must see that the reply is committed."""
         journal, model = self._journal, self._setup.model
         if journal.late:
             late.record(journal)
@@ -59,9 +60,9 @@ class Asker:
         if self._update():
             self._room.learn(self._room.size(self._offer.brief), reply)
         journal.append(reply)
-        self._calls.expect(reply.calls)
-        yield from journal.commit()
-        yield from self._audience.tell([ReplyReceived(reply, perf_counter() - began)])
+        if self._audience.listeners or self._audience.reader == "events":  # their code may take any time
+            yield from journal.commit()
+            yield from self._audience.tell([ReplyReceived(reply, perf_counter() - began)])
 
     def _try(self, refusals: int) -> Flow[Assistant | None]:
         """None if the request was too large, and has been made smaller."""
