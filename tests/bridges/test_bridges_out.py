@@ -1,6 +1,7 @@
 """toolhand's tools in the frameworks' own agents."""
 
 import asyncio
+import json
 import threading
 from dataclasses import dataclass
 
@@ -149,6 +150,13 @@ def test_the_agents_sdk_asks_for_approval(approve, server):
     server.script(call("pay", amount=5), "Done")
     asyncio.run(run())
     assert cart.paid == [5] * approve
+
+
+def test_llama_index_gets_one_schema_whichever_way_it_reads_it():
+    add, *_ = bridges.to_llama_index(Cart())
+    assert add.metadata.get_parameters_dict()["required"] == ["item"]
+    assert add.metadata.fn_schema.model_json_schema() == add.metadata.get_parameters_dict()
+    assert json.loads(add.metadata.fn_schema_str) == add.metadata.get_parameters_dict()
 
 
 @dataclass

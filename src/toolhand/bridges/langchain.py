@@ -64,7 +64,7 @@ def _picture(part: Any) -> Any:
 class _Tool(StructuredTool):  # type: ignore[misc, unused-ignore]
     """Its parent would keep arguments named `config` or `run_manager` for itself."""
 
-    _export: Export
+    _export: Any = None
 
     def _run(self, /, **arguments: Any) -> Any:  # type: ignore[override, unused-ignore]
         assert self.func

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from typing import Any
 from llama_index.core.base.llms.types import ImageBlock, TextBlock
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
 from llama_index.core.tools.types import AsyncBaseTool
+from pydantic import BaseModel
 from workflows import Context
 from workflows.errors import WorkflowRuntimeError
 
@@ -77,11 +79,20 @@ def blocks_of(text: str, images: Iterable[Image]) -> list[Any]:
 
 class _Metadata(ToolMetadata):  # type: ignore[misc, unused-ignore]
     def __init__(self, tool: Export) -> None:
-        super().__init__(description=tool.description, name=tool.name)
-        self._parameters = tool.parameters
+        parameters: Json = {"properties": {}} | tool.parameters
+        self._parameters = parameters
+
+        class Arguments(BaseModel, extra="allow"):
+            """Some of LlamaIndex reads the schema from a class. The tool itself validates."""
+
+            @classmethod
+            def model_json_schema(cls, *_: Any, **__: Any) -> Json:  # type: ignore[override, unused-ignore]
+                return copy.deepcopy(parameters)
+
+        super().__init__(description=tool.description, name=tool.name, fn_schema=Arguments)
 
     def get_parameters_dict(self) -> Json:
-        return {"properties": {}} | self._parameters
+        return copy.deepcopy(self._parameters)
 
 
 class _Tool(AsyncBaseTool):  # type: ignore[misc, unused-ignore]

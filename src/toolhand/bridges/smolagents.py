@@ -93,10 +93,11 @@ def _place(tool: Export) -> Place:
     ours = {name: each._tool for name, each in agent.tools.items() if isinstance(each, _Tool)}
     if ours.get(call.name) is not tool or names[:depth].count("_Tool.forward") > 1:
         return alone(tool)  # another tool is using this one
+    id = call.id
     for holder in gc.get_referrers(call):
-        if isinstance(holder, dict) and holder.get(call.id) is call:
+        if isinstance(holder, dict) and holder.get(id) is call:
             calls = list(holder.values())
-            return turn_of(calls[0], [(c.id, ours[c.name]) for c in calls if c.name in ours]).join(call.id, tool)
+            return turn_of(calls[0], [(c.id, ours[c.name]) for c in calls if c.name in ours]).join(id, tool)
     return alone(tool)
 
 
