@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,15 @@ def test_a_refused_push_gives_the_repositorys_reason(hub):
     Path("index/hooks/pre-receive").chmod(0o755)
     assert "closed for the holidays" in hub.fails("publish", hub.project("demo", "1.0"), "--index", "index", code=1)
     assert hub.listed("index") == []
+
+
+def test_a_server_that_hangs_or_is_gone_gives_an_error(hub, monkeypatch):
+    monkeypatch.setenv("GIT_HTTP_LOW_SPEED_TIME", "1")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}/index.git"
+        assert "too slow" in hub.fails("search", "--index", address, code=1)
+    assert f"{address} cannot be read" in hub.fails("search", "--index", address, code=1)
 
 
 def test_a_package_that_does_not_build_or_load_is_not_published(hub):
@@ -167,6 +177,7 @@ def test_an_index_in_another_format_is_refused(hub):
         ("ext::true", "must be a path"),
         ("{scheme}user:sesame@{host}/index", "password"),
         ("{scheme}user:se/same@{host}/index", "password"),
+        ("{scheme}{host}/same@{host}/index", "password"),
         ("{scheme}sesame@{host}/index", "password"),
         ("{scheme}{host}/index?token=sesame", "password"),
     ],

@@ -1,6 +1,7 @@
-"""In clean environments, which get toolhand from its wheel and its dependencies from the configured registry."""
+"""In clean environments, made by pip and by uv, which get toolhand from its wheel and all else from a folder."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -26,28 +27,58 @@ def pip_python(tmp_path_factory):
     return folder / "bin" / "python"
 
 
+def add_to_registry(registry, file, data):
+    folder = registry / file.split("-")[0].replace("_", "-").lower()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / file).write_bytes(data)
+    with (folder / "index.html").open("a") as page:
+        page.write(f'<a href="{file}">{file}</a>')
+
+
+def use_only(registry, monkeypatch):
+    """No setting of whoever runs the tests leads pip or uv anywhere else."""
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    for name in "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, str(registry / ".home"))
+    (registry / ".home" / "uv").mkdir(parents=True, exist_ok=True)
+    (registry / ".home" / "uv" / "uv.toml").touch()  # or uv goes on to /etc
+    for name in "PIP_INDEX_URL", "UV_DEFAULT_INDEX":
+        monkeypatch.setenv(name, registry.as_uri())
+
+
 @pytest.fixture(scope="module")
-def toolhand_wheel(pip_python, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    check(pip_python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+def wheels(pip_python, tmp_path_factory):
+    """toolhand's wheel, and a registry of everything else. Only this step uses the network."""
+    folder = tmp_path_factory.mktemp("wheels")
+    wanted = "--constraint", ROOT / "requirements.lock", ROOT, "pytest", "hatchling"
+    check(pip_python, "-m", "pip", "wheel", "--wheel-dir", folder, *wanted)
+    (own,) = folder.glob("toolhand-*.whl")
+    for file in set(folder.glob("*.whl")) - {own}:
+        add_to_registry(folder / "registry", file.name, file.read_bytes())
+    return own, folder / "registry"
 
 
 @pytest.fixture(scope="module", params=["pip", "uv"])
-def environment(request, pip_python, toolhand_wheel, tmp_path_factory):
-    wanted = "--constraint", ROOT / "requirements.lock", toolhand_wheel, "pytest"
-    if request.param == "pip":
-        check(pip_python, "-m", "pip", "install", "--no-compile", *wanted)
-        return pip_python.parent
-    folder = tmp_path_factory.mktemp("uv")
-    check(need("uv"), "venv", "--python", sys.executable, folder)
-    check("uv", "pip", "install", "--python", folder, *wanted)
+def environment(request, pip_python, wheels, tmp_path_factory):
+    own, registry = wheels
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        use_only(registry, monkeypatch)
+        if request.param == "pip":
+            check(pip_python, "-m", "pip", "install", "--no-compile", own, "pytest")
+            return pip_python.parent
+        folder = tmp_path_factory.mktemp("uv")
+        check(need("uv"), "venv", "--python", sys.executable, folder)
+        check("uv", "pip", "install", "--python", folder, own, "pytest")
     assert not list(folder.glob("lib/*/site-packages/pip"))
     return folder / "bin"
 
 
 @pytest.fixture
-def hub(hub, environment):
+def hub(hub, environment, wheels, monkeypatch):
+    use_only(wheels[1], monkeypatch)
     hub.bin = environment
     return hub
 
@@ -81,8 +112,8 @@ def test_a_version_replaces_the_installed_one_and_says_so(hub):
     assert '"old"' in hub.run("schema", "stepper").stdout
 
 
-def test_dependencies_are_added_but_never_replace_toolhand_or_anything_else(hub, toolhand_wheel, monkeypatch):
-    own = toolhand_wheel.name.split("-")[1]
+def test_dependencies_are_added_but_never_replace_toolhand_or_anything_else(hub, wheels, monkeypatch):
+    own = wheels[0].name.split("-")[1]
     for name, version, requires in [
         ("toolhand", own, []),
         ("toolhand", "99", []),
@@ -90,14 +121,8 @@ def test_dependencies_are_added_but_never_replace_toolhand_or_anything_else(hub,
         ("modest", "1", ["toolhand"]),
         ("greedy", "1", ["toolhand>=99"]),
     ]:
-        file, data = hub.wheel(name, version, requires=requires, tool=False)
-        folder = hub.folder / "registry" / name
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / file).write_bytes(data)
-        with (folder / "index.html").open("a") as page:
-            page.write(f'<a href="{file}">{file}</a>')
-    for name in "PIP_INDEX_URL", "UV_DEFAULT_INDEX":
-        monkeypatch.setenv(name, (hub.folder / "registry").as_uri())
+        add_to_registry(hub.folder / "registry", *hub.wheel(name, version, requires=requires, tool=False))
+    use_only(hub.folder / "registry", monkeypatch)
     monkeypatch.setenv("PIP_FORCE_REINSTALL", "1")
     Path("uv.toml").write_text("[pip]\nupgrade = true\nreinstall = true\n")
     before = installed(hub, "toolhand"), installed(hub, "click")
@@ -109,6 +134,15 @@ def test_dependencies_are_added_but_never_replace_toolhand_or_anything_else(hub,
         assert "held at their versions" in hub.fails("install", name, "--index", "index", code=1)
         assert not installed(hub, name)
     assert (installed(hub, "toolhand"), installed(hub, "click")) == before
+
+
+def test_a_build_never_fetches_toolhand(hub, monkeypatch):
+    for name, requires in ("toolhand", []), ("plugin", ["toolhand"]):
+        add_to_registry(hub.folder / "registry", *hub.wheel(name, "1", requires=requires, tool=False))
+    use_only(hub.folder / "registry", monkeypatch)
+    settings = hub.project("demo", "1.0") / "pyproject.toml"
+    settings.write_text(settings.read_text().replace("requires = []", 'requires = ["plugin"]'))
+    assert "toolhand<0" in hub.fails("publish", settings.parent, "--index", "index", code=1)
 
 
 def test_a_package_cannot_take_the_name_files_or_modules_of_another(hub):

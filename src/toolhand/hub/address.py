@@ -14,7 +14,7 @@ from toolhand.hub.folder import Folder
 from toolhand.hub.git import Repository
 from toolhand.hub.index import Index
 
-_URL = re.compile(r"(https?://|git://|ssh://(\w[\w.-]*@)?)[\w\[][\w.:\[\]-]*/[^\s?#]*")
+_URL = re.compile(r"(https?://|git://|ssh://(\w[\w.-]*@)?)(\w[\w.-]*|\[[\w.:]+\])(:\d+)?(/@?[^\s?#@/]*)+")
 _SCP = re.compile(r"(\w[\w.-]*@)?\w[\w.-]+:(?![-:]|//)[^\s@]+")  # a host of one letter is a Windows drive
 
 

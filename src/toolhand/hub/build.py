@@ -35,7 +35,7 @@ def build(project: Path) -> tuple[Wheel, list[Action]]:
         else:
             command = ["uv", "build", "--wheel", "--python", sys.executable, "--out-dir"]
         failure = f"{project} failed to build, so nothing was published."
-        run([*command, scratch / "dist", project], failure, env=installer_environment(scratch))
+        run([*command, scratch / "dist", project], failure, env=installer_environment(scratch, building=True))
         (file,) = scratch.glob("dist/*.whl")
         wheel = read_wheel(file.name, file.read_bytes())
         with zipfile.ZipFile(file) as archive:

@@ -20,6 +20,8 @@ from toolhand.hub.programs import run
 
 _CHECKED_OUT = "--receive-pack=git -c receive.denyCurrentBranch=updateInstead receive-pack"
 
+_STALLED = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60"}  # git would wait for ever
+
 
 class Repository:
     """The default branch of `address`, cloned into `scratch`. `work_tree` is set for an ordinary local repository."""
@@ -29,7 +31,7 @@ class Repository:
         # Inside a git hook, these name the user's own repository.
         local = run(["git", "rev-parse", "--local-env-vars"], "The index needs git.").decode().split()
         self._env = {name: value for name, value in os.environ.items() if name not in local or "CONFIG" in name}
-        self._env["LC_ALL"] = "C"
+        self._env = _STALLED | self._env | {"LC_ALL": "C"}
         clone = ["git", "clone", "--quiet", "--bare", "--no-local", "--", address, str(self._clone)]
         run(clone, f"The index {address} cannot be read.", env=self._env)
         self._branch = self._git("symbolic-ref", "HEAD")

@@ -44,13 +44,13 @@ def uses_pip() -> bool:
     raise UsageError(f"This needs pip or uv. Put uv on PATH, or run: {sys.executable} -m ensurepip")
 
 
-def installer_environment(scratch: Path) -> dict[str, str]:
+def installer_environment(scratch: Path, *, building: bool = False) -> dict[str, str]:
     """The user's settings, less those that would fetch toolhand or install again what is there."""
     constraints = scratch / "build-constraints.txt"
     constraints.write_text(NO_TOOLHAND)
-    added = {
-        name: f"{os.environ.get(name, '')} {constraints.as_uri()}".strip()
-        for name in ("PIP_BUILD_CONSTRAINT", "UV_BUILD_CONSTRAINT")
-    }
+    names = ["PIP_BUILD_CONSTRAINT", "UV_BUILD_CONSTRAINT"]
+    if building:  # all that pip before 25.3 reads, but it binds an install too
+        names.append("PIP_CONSTRAINT")
+    added = {name: f"{os.environ.get(name, '')} {constraints.as_uri()}".strip() for name in names}
     off = dict.fromkeys(["PIP_UPGRADE", "PIP_FORCE_REINSTALL", "PIP_IGNORE_INSTALLED"], "0")
     return {**os.environ, **added, **off}

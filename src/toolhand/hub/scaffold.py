@@ -101,7 +101,7 @@ toolhand ask {name} "How many words are in 'to be or not to be'?" -m local
 
 `{name}-mcp` serves the tools over MCP, and needs toolhand's `mcp` extra.
 
-`server.json` describes the package to the public MCP registry. Before you submit it with `mcp-publisher`, put the package on PyPI, and check the owner and the version there and the `mcp-name` comment in this file. A client that starts the server must supply toolhand itself, as in `uvx --with`.
+`server.json` describes the package to the public MCP registry. Before you submit it with `mcp-publisher`, put the package on PyPI, and check the owner and the version there and the `mcp-name` comment in this file. A client that starts the server must supply toolhand itself, as in `uvx --with PATH_TO_ITS_WHEEL`: toolhand is not on PyPI.
 """  # noqa: E501
 
 
