@@ -135,6 +135,6 @@ def served(transport, trial: Trial) -> None:
 
 
 ROWS = [
-    Row("served-stdio", partial(served, over_stdio), (300, 3000), "call"),
-    Row("served-http", partial(served, over_http), (300, 3000), "call"),
+    Row("served-stdio", partial(served, over_stdio), (200, 2000), "call"),
+    Row("served-http", partial(served, over_http), (200, 2000), "call"),
 ]

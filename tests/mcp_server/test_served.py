@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -271,6 +272,26 @@ def test_stdio_survives_noise_and_junk_keeps_order_and_closes_its_tools(notes, e
     assert [replies[id]["result"]["content"][0]["text"] for id in (1, 23)] == ["read ''", '["tea"]']
     steps = [f"{edge} {n}" for n in range(20) for edge in ("start", "end")]
     assert notes.read_text().splitlines() == [*steps, "waiting", "cancelled", "closed tea"]
+
+
+@pytest.mark.parametrize("options", [[], ["--http", "0", "--shared"]])
+def test_repeated_signals_end_a_server_whose_tool_hangs_as_it_closes(tmp_path, options):
+    (source := tmp_path / "hanging.py").write_text(
+        "import time, toolhand\nclass Hanging(toolhand.Tool):\n    @toolhand.action\n    def use_it(self): ...\n"
+        "    def close(self):\n        print('closing', flush=True)\n        time.sleep(1000)"
+    )
+    with subprocess.Popen([*SERVE, source, *options], stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as server:
+        try:
+            if options:
+                assert b"Serving" in server.stderr.readline()
+                server.terminate()
+            assert server.stderr.readline() == b"closing\n"
+            while server.poll() is None:
+                server.terminate()
+                time.sleep(0.1)
+        finally:
+            server.kill()
+    assert server.returncode == -signal.SIGTERM
 
 
 def test_connect_gives_what_the_tool_returned(url, notes):

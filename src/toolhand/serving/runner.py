@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 from contextlib import ExitStack
+from types import FrameType
 
 from toolhand.errors import UsageError, missing_extra
 from toolhand.serving.address import Address, ip_of, parse_address
@@ -24,6 +25,13 @@ def run(app: App, address: Address | str, *, path: str = "", token: str | None =
     except ImportError:
         raise missing_extra("web", "Serving over HTTP") from None
 
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            if self.should_exit:  # the next one ends a process whose tool hangs as it closes
+                signal.signal(sig, signal.SIG_DFL)
+            super().handle_exit(sig, frame)
+            self.force_exit = False  # or a second Ctrl-C would skip the app's shutdown, and leave its tools open
+
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -34,7 +42,7 @@ def run(app: App, address: Address | str, *, path: str = "", token: str | None =
         timeout_keep_alive=75,  # longer than clients keep theirs, so that none sends on one as it closes
         timeout_graceful_shutdown=GRACE,
     )
-    server = uvicorn.Server(config)
+    server = Server(config)
     with listen(address, token) as listener, ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             # uvicorn raises it again, which would skip our callers' cleanup.
