@@ -83,10 +83,11 @@ class Conversation(Runner):
         journal = self._journal
         if any(job.outcome for job in journal.late):
             with suppress(Conflict), journal.held():  # a run that holds it will record them itself
-                if not journal.state.turn:
+                if not (journal.state.turn or journal.state.program):
                     late.record(journal)
         journal.refresh()
-        state, turn = journal.state, journal.state.turn
+        state = journal.state
+        turn = state.program.turn if state.program else state.turn
         so_far = [turn.results[call.id] for call in turn.calls if call.id in turn.results] if turn else []
         return [*state.system, *state.view, *so_far]
 

@@ -39,7 +39,9 @@ _AGENT_OPTIONS = [
         "--format", type=click.Choice(FORMATS), help="What it speaks. At --base-url the default is openai-chat."
     ),
     click.option("--system", metavar="TEXT", help="A system prompt."),
-    click.option("--protocol", type=click.Choice(["auto", "native", "react"]), help="How the model calls tools."),
+    click.option(
+        "--protocol", type=click.Choice(["auto", "native", "react", "code"]), help="How the model calls tools."
+    ),
     click.option("--actions", type=click.Choice(["run", "confirm", "deny"]), help="What is done with every action."),
     click.option("--max-calls", metavar="N", type=click.IntRange(min=0), help="The most tool calls in a run."),
     click.option("--max-attempts", metavar="N", type=click.IntRange(min=1), help="The most failed tries in a row."),

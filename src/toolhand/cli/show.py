@@ -90,7 +90,7 @@ def _messages(journal: Journal) -> list[dict[str, Any]]:
 
 def _steps(journal: Journal) -> Iterator[tuple[str, str]]:
     from toolhand.cli.running import spell
-    from toolhand.engine.journal import Decided, Ended, History, Late
+    from toolhand.engine.journal import Decided, Ended, History, Late, Stepped
     from toolhand.messages import Assistant, System, ToolResult, User
     from toolhand.result import Pending
 
@@ -106,6 +106,8 @@ def _steps(journal: Journal) -> Iterator[tuple[str, str]]:
                 if entry.content:
                     yield "says" if entry.calls or entry.finish != "stop" else "answer", entry.content
                 yield from (("call", spell(Pending(c.id, c.name, c.arguments))) for c in entry.calls)
+            case Stepped(call=call):
+                yield "call", spell(Pending(call.id, call.name, call.arguments))
             case ToolResult():
                 yield "result" if entry.status == "ok" else "error", f"{entry.name}: {entry.content}"
             case Late(result=result):

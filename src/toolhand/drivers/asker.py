@@ -60,7 +60,6 @@ class Asker:
         if self._update():
             self._room.learn(self._room.size(self._offer.brief), reply)
         journal.append(reply)
-        self._calls.expect(reply.calls)
         if self._audience.listeners or self._audience.reader == "events":  # their code may take any time
             yield from journal.commit()
             yield from self._audience.tell([ReplyReceived(reply, perf_counter() - began)])

@@ -1,4 +1,4 @@
-"""The two tools that toolhand adds when they are needed."""
+"""The tools that toolhand adds when they are needed."""
 
 from __future__ import annotations
 
@@ -36,6 +36,14 @@ def searcher(name: str, index: Index, count: int) -> Function:
 
     about = f"Find more tools. Only some of the {count:,} are shown, so search before you say that none fits."
     return _built_in(Function(observation(search_tools), name=name, description=about))
+
+
+def runner(name: str) -> Function:
+    def run_code(code: str) -> None:
+        """Run a Python program that calls the functions. Gives what it prints, and its last expression."""
+        raise AssertionError("a run steps through the program itself")
+
+    return _built_in(Function(run_code, name=name))
 
 
 def _built_in(function: Function) -> Function:

@@ -17,7 +17,7 @@ from toolhand.drivers.sources import recall
 from toolhand.effects import Flow, Mailbox
 from toolhand.engine.decide import Start
 from toolhand.engine.journal import Asked, Returned, Spent, Started
-from toolhand.engine.resume import unfinished
+from toolhand.engine.resume import left_program, unfinished
 from toolhand.errors import ArgumentError, Conflict, StoreError
 from toolhand.events import CallFinished, CallStarted, Event
 from toolhand.messages import Call, ToolResult
@@ -38,8 +38,7 @@ class Calls:
         self._running: dict[str, CallJob] = {}
         self.handles = Handles(journal)
         self._early: Early | None = None
-        self._first = 0  # how many calls the conversation had before this turn
-        self._places: dict[str, int] = {}
+        self._first = 0  # how many calls the conversation had before the latest reply
         self.loop: AbstractEventLoop | None = None  # set under the async API
         self.stranded = False  # an agent inside a call could not hold or write its own journal
 
@@ -49,13 +48,8 @@ class Calls:
         self._drop_early()
         self._first = state.count
         if streamed and not self._journal.late:  # an action that was cut off may still be at work
-            self._early = Early(self.tools, max_calls - len(state.ran) - state.inner_calls, self._job)
+            self._early = Early(self.tools, max_calls - state.calls_spent, self._job)
         return self._early
-
-    def expect(self, calls: tuple[Call, ...]) -> None:
-        """Take on the calls of the journal's last reply."""
-        self._places = {call.id: place for place, call in enumerate(calls)}
-        self._first = self._journal.state.count - len(calls)
 
     def confirm(self, calls: list[Call]) -> Flow[None]:
         """Put calls up for approval. Nobody is asked about one that could not run."""
@@ -64,7 +58,7 @@ class Calls:
                 self.tools.functions[call.name].bind(*self.handles.resolve(call.arguments))
             except Exception as error:
                 if call is calls[0]:
-                    return (yield from self._reject(call, error))
+                    return (yield from self.reject(call, error))
             else:
                 name = self.tools.functions[call.name].name
                 self._journal.append(Asked(call.id, (Pending(call.id, name, call.arguments),)))
@@ -74,15 +68,16 @@ class Calls:
         if step.pace == "action":
             self._drop_early()
         for call in step.calls:
-            if self._early and (job := self._early.adopt(call, self._places[call.id])):
+            place = self._journal.state.call_ids[call.id] - self._first - 1
+            if self._early and (job := self._early.adopt(call, place)):
                 self._note(job)
                 self._mailbox.put(job)  # it may have ended already, unheard
                 yield from self._audience.tell([CallStarted(call.id, job.function.name, call.arguments)])
                 continue
             try:
-                job = self._job(call, self._places[call.id])
+                job = self._job(call, place)
             except Exception as error:
-                yield from self._reject(call, error)
+                yield from self.reject(call, error)
                 continue
             if reason := (yield from self._clear_way(job)):
                 yield from self.settle(ToolResult(call.id, call.name, f"Not run. {reason}", "blocked"))
@@ -95,7 +90,7 @@ class Calls:
             else:
                 job.start(inline=False)
 
-    def _reject(self, call: Call, error: Exception) -> Flow[None]:
+    def reject(self, call: Call, error: Exception) -> Flow[None]:
         """The validators of a user's types may raise anything."""
         why = shorten(str(error)) if isinstance(error, ArgumentError) else describe(error)
         return self.settle(ToolResult(call.id, call.name, f"Not run. {why}", "rejected"))
@@ -162,18 +157,19 @@ class Calls:
         A stranded turn stays as after a crash. Told that the call failed, the model would have its work done again.
         """
         self._drop_early()
-        turn = self._journal.state.turn
-        if turn is None or self.stranded:
+        if self.stranded:
             return []
-        events: list[Event] = [self._close(self._running[id]) for id in list(turn.running)]
-        for call in list(turn.waiting.values()):
-            events.append(self._never_ran(unfinished(turn, call, reason)))
-        return events
+        state, events = self._journal.state, list[Event]()
+        if turn := state.turn:
+            events += [self._close(self._running[id]) for id in list(turn.running)]
+            events += [self._never_ran(unfinished(turn, call, reason)) for call in list(turn.waiting.values())]
+        return [*events, *map(self._never_ran, left_program(state, reason))]
 
     def _job(self, call: Call, place: int) -> CallJob:
         key = f"{self._journal.nonce}-{self._first + place + 1}"  # a call's id is not final while its reply streams
         function = self.tools.functions[call.name]
         job = CallJob(call, function, self._mailbox, self.loop, self._audience, key, self._data, self.handles)
+        job.in_program = self._journal.state.program is not None
         if function.nests and (turn := self._journal.state.turn):
             job.journal = self._journal.child(key)
             job.answers = [replace(each, id=each.id[len(call.id) + 1 :]) for each in turn.passed_in.get(call.id, ())]
@@ -209,23 +205,27 @@ class Calls:
         result, source = outcome
         self._journal.sources[id] = source
         self._journal.children.pop(job.key, None)
-        if (
-            self._journal.store
-            and source.error is None
-            and not (type(source.output) is str and source.output == result.content)
-        ):
-            from toolhand.stores.rows import copy_if_plain
-
-            if kept := copy_if_plain(source.output):
-                self._journal.append(Returned(id, *kept))
+        if job.in_program and source.error is None:
+            self._journal.memo.setdefault("program", {})[id] = job.plain
+        if self._journal.store and source.error is None:
+            self._keep(
+                id, job.plain if job.in_program else (source.output,), None if job.in_program else result.content
+            )
         if job.usage:
             self._journal.append(Spent(job.usage))
         self._journal.append(result if result.call_id == id else replace(result, call_id=id))
         del self._running[id]
         return CallFinished(id, source, seconds)
 
+    def _keep(self, id: str, value: tuple[Any] | None, shown: str | None) -> None:
+        from toolhand.stores.rows import copy_if_plain
+
+        if value and not (type(value[0]) is str and value[0] == shown) and (kept := copy_if_plain(*value)):
+            self._journal.append(Returned(id, *kept))
+
     def _never_ran(self, result: ToolResult) -> CallFinished:
-        turn = self._journal.state.turn
+        state = self._journal.state
+        turn = state.turn or (state.program and state.program.turn)
         assert turn
         source = recall(self._journal, self.tools, turn, turn.waiting[result.call_id], result)
         self._journal.append(result)

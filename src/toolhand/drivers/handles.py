@@ -60,7 +60,8 @@ class Handles:
             return found[0]
         if "." not in handle:
             source = journal.sources.get(result.call_id)
-            if found := (source.output,) if source and source.error is None else journal.value(result.call_id):
+            found = (source.output,) if source and source.error is None else journal.value(result.call_id)
+            if found and not (type(found[0]) is str and found[0] == handle):  # which is all that a program got
                 self.keep({handle: found[0]})
                 return found[0]
             if not result.handles:

@@ -18,7 +18,7 @@ from toolhand.result import Pending, Source
 from toolhand.stores.journal import Journal
 from toolhand.tools.function import Function
 from toolhand.tools.job import Job
-from toolhand.tools.previews import present
+from toolhand.tools.previews import drained, for_program, present
 from toolhand.tools.results import describe, render
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ class CallJob(Job):
     timed_out = False
     journal: Journal | None = None  # for an agent inside it, with the answers that it waits for
     answers: Sequence[Decided] = ()
+    in_program = False
+    plain: tuple[Any] | None = None  # its value as a program gets it, unless that is too large
     inline_on = 0  # the run's thread, while that runs the function
 
     def __init__(
@@ -75,7 +77,11 @@ class CallJob(Job):
         error = self.error
         if error is None:
             handle, limit, reader = f"handle://{self._key.rpartition('-')[2]}", self.handles.limit, self.handles.reader
-            text, images, objects = present(self.value, handle, limit, reader) if reader else (*render(self.value), {})
+            value = drained(self.value) if self.in_program else self.value
+            text, images, objects = present(value, handle, limit, reader) if reader else (*render(value), {})
+            if self.in_program:
+                self.plain, inside = for_program(value, handle, limit)
+                objects |= inside
             result, source = self._ending("ok", text, self.value, images)
             if objects:
                 self.handles.keep(objects)

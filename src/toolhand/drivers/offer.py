@@ -22,7 +22,8 @@ class Offer:
         self._base: Brief = plan.brief(state.system)
         self.brief = self._base
         self.tools = plan.tools
-        self._needs = (False, False)
+        self._needs: tuple[bool, bool] | None = None if plan.writes_code else (False, False)
+        self._names: list[str] | None = None
         self._shown: dict[str, None] = {}
         self._turns = 0  # of the run, that `_shown` takes account of
 
@@ -34,15 +35,16 @@ class Offer:
             return self.tools
         self.tools = plan.with_own(*needs)
         if searches:
-            self._choose(state, window, first=not self._needs[1])
+            self._choose(state, window, first=not (self._needs and self._needs[1]))
         self._needs = needs
-        names = [
-            *(self._shown if searches else plan.tools.functions),
-            *[plan.searcher] * searches,
-            *[plan.reader] * reads,
-        ]
-        if names != [spec.name for spec in self.brief.tools]:
-            self.brief = replace(self._base, tools=self.tools.specs(names), memo={})
+        shown = [*(self._shown if searches else plan.tools.functions)]
+        own = [*[plan.searcher] * searches, *[plan.reader] * reads]
+        if shown + own != self._names:
+            self._names, system = shown + own, self._base.system
+            if plan.writes_code:
+                system = "\n\n".join(filter(None, [system, plan.library.instructions(shown, plan.runner)]))
+                shown = [plan.runner]
+            self.brief = replace(self._base, system=system, tools=self.tools.specs(shown + own), memo={})
         return self.tools
 
     def _choose(self, state: State, window: int | None, *, first: bool) -> None:

@@ -21,6 +21,7 @@ from toolhand.result import Pending
 from toolhand.tools.toolset import Toolset
 
 if TYPE_CHECKING:
+    from toolhand.protocols.code import Library
     from toolhand.tools.index import Index
 
 MAX_TOOLS = 128
@@ -45,13 +46,19 @@ class Plan:
         self.paces = {name: function.pace for name, function in tools.functions.items()}
         self.reader = "read_value" if "read_value" not in self.paces else "toolhand_read_value"
         self.searcher = "search_tools" if "search_tools" not in self.paces else "toolhand_search_tools"
+        self.runner = "run_code" if "run_code" not in self.paces else "toolhand_run_code"
+        self.writes_code = setup.protocol == "code"
         self.paces[self.reader] = self.paces[self.searcher] = "serial"
-        self._with_own: dict[tuple[bool, bool], Toolset] = {(False, False): tools}
+        self._with_own: dict[tuple[bool, bool], Toolset] = {} if self.writes_code else {(False, False): tools}
         self.guards: dict[str, Literal["confirm", "deny"]] = {
             name: "deny" if setup.actions == "deny" else "confirm"
             for name, function in tools.functions.items()
             if not function.mark.reads and (function.mark.confirm or setup.actions != "run")
         }
+        if self.writes_code:
+            import toolhand.protocols.code  # noqa: F401 (a missing extra is better told now than in a run)
+
+            self.paces[self.runner] = "action"
         self._brief = Brief(self._system(()), tools.specs(), setup.output.schema if setup.output else None)
 
     def brief(self, extra: tuple[System, ...]) -> Brief:
@@ -69,6 +76,7 @@ class Plan:
 
             own = [built_in.reader(self.reader)] if reads else []
             own += [built_in.searcher(self.searcher, self.index, len(self.tools.functions))] if searches else []
+            own += [built_in.runner(self.runner)] if self.writes_code else []
             self._with_own[reads, searches] = self.tools.plus(own)
         return self._with_own[reads, searches]
 
@@ -77,6 +85,12 @@ class Plan:
         from toolhand.tools.index import Index
 
         return Index(self.tools.specs())
+
+    @cached_property
+    def library(self) -> Library:
+        from toolhand.protocols.code import Library
+
+        return Library(self.tools)
 
     @cached_property
     def sizes(self) -> dict[str, int]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from time import perf_counter
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from toolhand.drivers.relay import Relay
 from toolhand.drivers.sources import sources_of
 from toolhand.effects import Flow
 from toolhand.engine import resume
-from toolhand.engine.decide import Ask, Confirm, Fail, Finish, Pause, Record, Rules, Start, Wait, decide
+from toolhand.engine.decide import Advance, Ask, Confirm, Fail, Finish, Pause, Record, Rules, Start, Wait, decide
 from toolhand.engine.journal import Decided, Ended, Entry, Terms
 from toolhand.errors import ArgumentError, LimitError, StoreError, ToolhandError
 from toolhand.events import Event, RunFailed, RunFinished, RunStarted, TextDiscarded
@@ -30,6 +30,9 @@ from toolhand.messages import Assistant, Call, ToolResult, User
 from toolhand.protocols.output import correction
 from toolhand.result import PausedResult, Result
 from toolhand.stores.journal import Journal
+
+if TYPE_CHECKING:
+    from toolhand.drivers.programs import Programs
 
 
 class Options(Struct, frozen=True):
@@ -61,6 +64,7 @@ class Run:
         self._output = plan.setup.output
         self._relay = Relay(audience, withhold=bool(self._output and self._output.schema))
         self._holder = object()
+        self._programs: Programs | None = None
         self.result: Result | None = None
 
     def flow(self) -> Flow[None]:
@@ -85,6 +89,8 @@ class Run:
                 yield from self._stop(error, began)
             raise
         finally:
+            if self._programs:
+                self._programs.close()
             journal.release(self._holder)
         self.result = result
         if result.status == "done":
@@ -94,7 +100,7 @@ class Run:
     def _entries(self) -> list[Entry]:
         """What opens this run. If it cannot be, this raises with the conversation as it was."""
         journal, opening = self._journal, self._opening
-        if not journal.state.turn:
+        if not (journal.state.turn or journal.state.program):
             late.record(journal)
         if isinstance(opening, User):
             return [*resume.abandonment(journal.state), opening] if journal.state.open else [opening]
@@ -110,9 +116,7 @@ class Run:
         max_attempts, max_tokens = options.max_attempts or limits.max_attempts, options.max_tokens or limits.max_tokens
         self._rules = Rules(plan.paces, max_calls, max_attempts, plan.guards, max_tokens)
         self._asker = Asker(plan, self._journal, self.calls, self.audience, self._relay, max_calls)
-        if state.turn:
-            self.calls.expect(state.turn.calls)
-        elif not state.turns:
+        if not state.turns:
             self._journal.sources = {}
         if self._journal.store and state.open:
             self._note_terms()
@@ -133,7 +137,10 @@ class Run:
                 if self._journal.store and not self._commit_follows():
                     yield from self._journal.commit()
             elif isinstance(step, Start):
-                yield from self.calls.start(step)
+                is_program = self._plan.writes_code and step.calls[0].name == self._plan.runner
+                yield from self._code().enter(step.calls[0]) if is_program else self.calls.start(step)
+            elif isinstance(step, Advance):
+                yield from self._code().advance()
             elif isinstance(step, Wait):
                 yield from self.calls.wait()
             elif isinstance(step, Record):
@@ -156,6 +163,13 @@ class Run:
         if isinstance(step, Start) and step.pace == "action":
             return not (self._journal.late or self.calls.tools.functions[step.calls[0].name].gate)
         return isinstance(step, Finish)
+
+    def _code(self) -> Programs:
+        if self._programs is None:
+            from toolhand.drivers.programs import Programs
+
+            self._programs = Programs(self._plan, self._journal, self.calls, self.audience)
+        return self._programs
 
     def _pause(self, call: Call) -> Flow[Result | None]:
         """A callback is never asked about an unknown outcome: one that approves all would repeat the action."""

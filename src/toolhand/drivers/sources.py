@@ -10,12 +10,14 @@ from toolhand.tools.toolset import Toolset
 
 
 def sources_of(journal: Journal, tools: Toolset) -> list[Source]:
-    """In call order: those that ran, and those that were malformed."""
+    """In call order: those that ran, and those that were malformed. A program that ended well is only its calls."""
     return [
         journal.sources.get(call.id) or recall(journal, tools, turn, call, result)
         for turn in journal.state.turns
         for call in turn.calls
-        if (result := turn.results.get(call.id)) and result.status not in ("skipped", "blocked", "denied")
+        if (result := turn.results.get(call.id))
+        and result.status not in ("skipped", "blocked", "denied")
+        and not (result.status == "ok" and call.id in journal.state.programs)
     ]
 
 

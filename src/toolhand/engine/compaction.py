@@ -60,7 +60,7 @@ def transcript(messages: Sequence[Message]) -> list[str]:
             lines.append(f"Result of {message.name}: {message.content}")
         elif message.content:
             lines.append(f"{message.role.title()}: {message.content}")
-        lines += [f"Call: {call.name}({_spelt(call)})" for call in getattr(message, "calls", ())]
+        lines += [f"Call: {call.name}({spelt(call)})" for call in getattr(message, "calls", ())]
     return lines
 
 
@@ -81,7 +81,7 @@ def actions_done(actions: Sequence[tuple[Call, ToolResult]], room: int | None = 
     told: list[tuple[str, str]] = []
     size = 0
     for call, result in reversed(actions):
-        words = _spelt(call, whole=room is None) or "()"
+        words = spelt(call, whole=room is None) or "()"
         words += {"ok": "", "failed": " (failed)"}.get(result.status, " (outcome unknown)")
         size += len(words) + 2 + (0 if told and told[-1][0] == call.name else len(call.name) + 3)
         if room is not None and size > room:
@@ -93,7 +93,7 @@ def actions_done(actions: Sequence[tuple[Call, ToolResult]], room: int | None = 
     return "\n".join(lines)
 
 
-def _spelt(call: Call, *, whole: bool = False) -> str:
+def spelt(call: Call, *, whole: bool = False) -> str:
     values = {key: msgspec.json.encode(value).decode() for key, value in call.arguments.items()}
     return ", ".join(
         f"{key}={text}" if whole or len(text) <= _LONGEST_VALUE else f"{key}={text[:_LONGEST_VALUE]}…"

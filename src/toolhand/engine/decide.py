@@ -44,6 +44,10 @@ class Wait(Struct, frozen=True):
     """Wait until a running call ends."""
 
 
+class Advance(Struct, frozen=True):
+    """Run the open program to its next call, or to its end."""
+
+
 class Confirm(Struct, frozen=True):
     """Put the first of these calls up for approval. The others will need it too."""
 
@@ -72,7 +76,7 @@ class Fail(Struct, frozen=True):
     error: ToolhandError
 
 
-Step = Ask | Start | Wait | Confirm | Pause | Record | Finish | Fail
+Step = Ask | Start | Wait | Advance | Confirm | Pause | Record | Finish | Fail
 
 
 def decide(state: State, rules: Rules) -> Step:
@@ -83,7 +87,9 @@ def decide(state: State, rules: Rules) -> Step:
     if rules.max_tokens and spent >= rules.max_tokens and not (state.turn and state.turn.starts):
         return Fail(LimitError(f"The run has used {spent:,} tokens, and max_tokens={rules.max_tokens}."))
     if state.turn:
-        return _next_calls(state.turn, rules, len(state.ran) + state.inner_calls)
+        return _next_calls(state.turn, rules, state.calls_spent)
+    if state.program:
+        return Advance()
     if state.failures >= rules.max_attempts:
         tries = "1 try" if state.failures == 1 else f"{state.failures} tries in a row"
         last = state.complaint[:1000]
@@ -94,9 +100,8 @@ def decide(state: State, rules: Rules) -> Step:
 def _next_calls(turn: Turn, rules: Rules, spent: int) -> Step:
     if not turn.waiting:
         return Wait()
-    if (
-        spent + len(turn.waiting) - len(turn.again) > rules.max_calls
-    ):  # none of the turn runs: half of a plan may be worse than none
+    # None of the turn runs, since half of a plan may be worse than none.
+    if spent + len(turn.waiting) - len(turn.again) > rules.max_calls:
         wanted = f"{len(turn.waiting)} more after {spent}"
         return Fail(LimitError(f"The run would pass max_calls={rules.max_calls}: the model asked for {wanted}."))
     call = next(iter(turn.waiting.values()))

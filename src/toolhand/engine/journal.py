@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from toolhand.messages import Assistant, Message, ToolResult, Usage, User
+from toolhand.messages import Assistant, Call, Message, ToolResult, Usage, User
 from toolhand.result import Pending
 
 Pace = Literal[
@@ -79,7 +79,19 @@ class Spent(Struct, frozen=True, tag="spent"):
     """What ran inside a call, or a summary, used this much."""
 
     usage: Usage
-    calls: int = 0  # that count towards this run's `max_calls`
+
+
+class Entered(Struct, frozen=True, tag="entered"):
+    """The program in this call begins. Its clock stands at this time, so that it can be run again to the same end."""
+
+    call_id: str
+    clock: str
+
+
+class Stepped(Struct, frozen=True, tag="stepped"):
+    """The program makes a call."""
+
+    call: Call
 
 
 class Compacted(Struct, frozen=True, tag="compacted"):
@@ -113,6 +125,8 @@ Entry = (
     | ToolResult
     | Late
     | Spent
+    | Entered
+    | Stepped
     | Compacted
     | Resumed
     | Ended

@@ -62,7 +62,15 @@ def abandonment(state: State) -> list[Entry]:
     """The entries that close an open run truthfully, before a new message."""
     turn, reason = state.turn, "the user sent a new message first."
     results = [unfinished(turn, call, reason) for call in turn.calls if call.id not in turn.results] if turn else []
-    return [*results, Ended(answered=False)]
+    return [*results, *left_program(state, reason, results), Ended(answered=False)]
+
+
+def left_program(state: State, reason: str, also: Sequence[ToolResult] = ()) -> list[ToolResult]:
+    """The results that close an open program, and the turn that it is in. Its own last step is closed first."""
+    if not (program := state.program):
+        return []
+    stopped, turn = program.ended(f"The program did not finish: {reason}", "cut_off", also), program.turn
+    return [stopped, *(unfinished(turn, call, reason) for call in turn.waiting.values() if call is not program.call)]
 
 
 def unfinished(turn: Turn, call: Call, reason: str) -> ToolResult:

@@ -13,6 +13,7 @@ from toolhand.engine.journal import (
     Compacted,
     Decided,
     Ended,
+    Entered,
     Entry,
     History,
     Late,
@@ -21,8 +22,10 @@ from toolhand.engine.journal import (
     Returned,
     Spent,
     Started,
+    Stepped,
     Terms,
 )
+from toolhand.engine.program import Program
 from toolhand.engine.turn import Turn
 from toolhand.memo import rewound
 from toolhand.messages import Assistant, Call, Json, Message, System, ToolResult, Usage, User
@@ -57,7 +60,9 @@ class State:
         self.start = len(self.view)  # where this run's messages begin
         self.earlier = (self.view, self.start, self.summary, self.window)
         self.usage = Usage()
-        self.inner_calls = 0
+        self.program: Program | None = None  # while one is open, `turn` is its step
+        self.programs: dict[str, Pace] = {}  # those that have ended, as "action" if they ran one
+        self.idle_programs = 0  # that ran no call, and so count as one
         self.repeats: dict[tuple[str, str], tuple[Json, int]] = {}  # by tool and result: the arguments, and how often
         self.ran: dict[str, Pace] = {}
         self.turn: Turn | None = None
@@ -66,6 +71,10 @@ class State:
         self.failed: list[Call] = []  # the last turn's calls that went wrong
         self.complaint = ""  # what the model was told of the last failure
         self.untidy = False
+
+    @property
+    def calls_spent(self) -> int:
+        return len(self.ran) + self.idle_programs
 
     def show(self, messages: list[Message], same: int = 0) -> None:
         """Replace the view. At least its first `same` messages stay as they are, and so does the work on them."""
@@ -92,7 +101,12 @@ def apply(state: State, entry: Entry) -> None:
         _late(state, entry.result)
     elif isinstance(entry, Spent):
         state.usage += entry.usage
-        state.inner_calls += entry.calls
+    elif isinstance(entry, Stepped):
+        assert state.program
+        state.program.steps.append(_open_turn(state, (entry.call,)))
+    elif isinstance(entry, Entered):
+        assert state.turn
+        state.program, state.turn = Program(state.turn.waiting[entry.call_id], state.turn, entry.clock), None
     elif isinstance(entry, Compacted):
         _compacted(state, entry)
     elif isinstance(entry, Returned):
@@ -123,17 +137,31 @@ def _user(state: State, message: User) -> None:
 def _reply(state: State, reply: Assistant) -> None:
     state.usage += reply.usage
     if reply.calls:
-        state.turn = Turn(reply.calls)
-        state.turns.append(state.turn)
-        for call in reply.calls:
-            state.call_ids[call.id] = state.count = state.count + 1
+        _open_turn(state, reply.calls)
         state.view.append(reply)
     else:
         state.reply = reply
         state.view.extend(view.spoken(reply))
 
 
+def _open_turn(state: State, calls: tuple[Call, ...]) -> Turn:
+    state.turn = Turn(calls)
+    state.turns.append(state.turn)
+    for call in calls:
+        state.call_ids[call.id] = state.count = state.count + 1
+    return state.turn
+
+
+def _leave(state: State, program: Program) -> None:
+    paces = {state.ran.get(step.calls[0].id) for step in program.steps} - {None}
+    state.turn, state.program = program.turn, None
+    state.programs[program.call.id] = "action" if "action" in paces else "serial"
+    state.idle_programs += not paces
+
+
 def _result(state: State, result: ToolResult) -> None:
+    if state.program and result.call_id == state.program.call.id:
+        _leave(state, state.program)
     turn = state.turn
     assert turn
     turn.end(result)
@@ -146,6 +174,8 @@ def _result(state: State, result: ToolResult) -> None:
         result = turn.results[call.id]
         if state.ran.get(call.id) == "action" and result.status != "skipped":
             state.actions.append((call, result))
+        if state.program:
+            return
         state.view.append(_with_reminder(state, call, result) if result.status == "ok" else result)
     if turn.troubled or turn.denied:
         _count_failure(state, turn)
@@ -182,7 +212,7 @@ def _end(state: State, end: Ended) -> None:
         earlier, state.start, state.summary, state.window = state.earlier
         state.show(earlier[: state.start], state.start if earlier is state.view else 0)
     elif state.untidy:
-        healed = view.healed(state.view[state.start :], state.ran, end.answered)
+        healed = view.healed(state.view[state.start :], state.ran | state.programs, end.answered)
         if healed is not None:
             state.show(state.view[: state.start] + healed, state.start)
 

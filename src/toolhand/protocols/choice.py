@@ -16,12 +16,12 @@ from toolhand.protocols import native
 if TYPE_CHECKING:
     from toolhand.models.model import Model
 
-Protocol = Literal["auto", "native", "react"]
+Protocol = Literal["auto", "native", "react", "code"]
 
 
 def ask(protocol: Protocol, model: Model, request: Request, hear: Hear) -> Flow[Assistant]:
     refused = 0
-    if protocol == "native" or (protocol == "auto" and model.takes_tools):
+    if protocol == "native" or (protocol != "react" and model.takes_tools):
         try:
             return (yield from native.ask(model, request, hear))
         except ModelError as error:

@@ -11,6 +11,7 @@ from toolhand.tools.results import Walk, encodable
 
 MAX_INNER = 50  # objects inside one result that get handles of their own
 MAX_DRAINED = 100_000  # items of an iterator, which may be endless
+MAX_FOR_PROGRAM = 64_000_000  # characters, roughly
 _LONGEST_PREVIEW = 4000
 _SPEAK_FOR_THEMSELVES = {"builtins", "datetime", "decimal", "fractions", "ipaddress", "re", "uuid", "zoneinfo"}
 _SPEAK_FOR_THEMSELVES |= {"numpy", "pydantic", "pydantic_core", "yarl"}
@@ -20,13 +21,8 @@ def present(value: Any, handle: str, limit: int, reader: str) -> tuple[str, tupl
     """What the model sees of a result, in about `limit` characters at most, and the values that got handles."""
     if type(value) is str and len(value) <= limit:
         return encodable(value) or '""', (), {}
-    room, more = min(_LONGEST_PREVIEW, limit // 3), ""
-    if isinstance(value, Iterator) and not hasattr(value, "read"):
-        try:
-            value = list(islice(value, MAX_DRAINED))
-        except Exception as error:
-            return f"<a {type(value).__name__} that cannot be shown: {type(error).__name__}>", (), {}
-        more = " There may have been more, which were not read." * (len(value) == MAX_DRAINED)
+    room, value = _room(limit), drained(value)
+    more = " There may have been more, which were not read." * (type(value) is _Start)
     walk = _Describing(limit, value, handle, room)
     text = value if type(value) is str else walk.text(value)
     if len(text) > limit or walk.cut:
@@ -38,6 +34,37 @@ def present(value: Any, handle: str, limit: int, reader: str) -> tuple[str, tupl
     return encodable(f"{text}\n{note}"), tuple(walk.images), {handle: value, **walk.objects}
 
 
+def for_program(value: Any, handle: str, limit: int) -> tuple[tuple[Any] | None, dict[str, Any]]:
+    """A result as JSON values, in a tuple, with a bare handle for each object. None if it cannot be given whole."""
+    walk = _Describing(MAX_FOR_PROGRAM, value, handle, _room(limit), bare=True)
+    try:
+        plain = walk.visit(value, 0)
+    except Exception:  # an object's own code may raise anything
+        return None, {handle: value}
+    if walk.budget < 0 or walk.overfull or type(value) is _Start:
+        return None, {handle: value}
+    return (plain,), walk.objects and {handle: value, **walk.objects}
+
+
+class _Start(list[Any]):
+    """The items of an iterator that had not ended."""
+
+
+def drained(value: Any) -> Any:
+    """An iterator as a list, since it can be read only once. A file stays as it is: reading it may block."""
+    if not isinstance(value, Iterator) or hasattr(value, "read"):
+        return value
+    try:
+        items = list(islice(value, MAX_DRAINED))
+    except Exception as error:
+        return f"<a {type(value).__name__} that cannot be shown: {type(error).__name__}>"
+    return _Start(items) if len(items) == MAX_DRAINED else items
+
+
+def _room(limit: int) -> int:
+    return min(_LONGEST_PREVIEW, limit // 3)
+
+
 def _size(value: Any, text: str) -> str:
     if isinstance(value, str | bytes):
         return f"text of {len(text):,} characters and {text.count(chr(10)) + 1:,} lines"
@@ -46,15 +73,17 @@ def _size(value: Any, text: str) -> str:
         if isinstance(value, Mapping)
         else ""
     )
-    return f"a {type(value).__name__}" + (f" of {len(value):,} items{keys}" if isinstance(value, Sized) else "")
+    kind = "list" if type(value) is _Start else type(value).__name__
+    return f"a {kind}" + (f" of {len(value):,} items{keys}" if isinstance(value, Sized) else "")
 
 
 class _Describing(Walk):
     """Gives a handle to each object that the model could not write back."""
 
-    def __init__(self, limit: int, whole: Any, handle: str, room: int) -> None:
+    def __init__(self, limit: int, whole: Any, handle: str, room: int, *, bare: bool = False) -> None:
         super().__init__(limit)
-        self._whole, self._handle, self._room = whole, handle, room
+        self._whole, self._handle, self._room, self._bare = whole, handle, room, bare
+        self.overfull = False
         self.objects: dict[str, Any] = {}
 
     def simpler(self, value: Any) -> Any:
@@ -66,10 +95,11 @@ class _Describing(Walk):
                 return simple
             about = f"a {type(value).__name__}: {simple[:room]}{'…' * (len(simple) > room)}"
         if len(self.objects) >= MAX_INNER:
+            self.overfull = True
             return about
         handle = self._handle if value is self._whole else f"{self._handle}.{len(self.objects) + 1}"
         self.objects[handle] = value
-        return f"{handle} holds {about}"
+        return handle if self._bare else f"{handle} holds {about}"
 
 
 def _is_opaque(value: Any, text: str) -> bool:

@@ -14,7 +14,7 @@ from toolhand.errors import UsageError
 from toolhand.messages import Json
 from toolhand.tools.convert import NO_DEFAULT, Array, Field, Record
 from toolhand.tools.docstrings import Doc, read_docstring
-from toolhand.tools.hints import NoJsonForm, Scope, Unusable, signature_of
+from toolhand.tools.hints import NoJsonForm, Scope, Unusable, annotations_of, signature_of
 from toolhand.tools.limits import limited
 from toolhand.tools.marks import StandIn
 from toolhand.tools.records import class_doc, field_scope, is_record, is_typed_dict, typed_dict_fields
@@ -272,3 +272,10 @@ def check_keywords(target: Callable[..., Any], schema: Json, name: str) -> None:
             f"{name} cannot take the properties of `parameters` as keywords: {error}. "
             "Make the two agree, or let it take **kwargs."
         ) from None
+
+
+def result_type(callable: Any) -> Any:
+    """The return annotation, or `Any`. Raises `Unusable` if it cannot be evaluated."""
+    owner = _annotated_by(layers_of(callable)[-1])
+    found = annotations_of(owner) if inspect.isfunction(owner) else {}
+    return Scope(owner).resolve(found.get("return", Any))
