@@ -93,6 +93,8 @@ def test_a_package_that_does_not_build_or_load_is_not_published(hub):
     assert "out of glue" in refusal(project, 1)
     (project / "pyproject.toml").write_text('[build-system]\nrequires = ["ToolHand>=0.1"]')
     assert "Take toolhand out" in refusal(project, 2)
+    (project / "pyproject.toml").write_text("[build-system]", "utf-8-sig")
+    assert "byte order mark" in refusal(project, 2)
     assert not Path("index").exists()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import sys
 import tempfile
@@ -46,6 +47,8 @@ def build(project: Path) -> tuple[Wheel, list[Action]]:
 def _check(settings: Path) -> None:
     if not settings.is_file():
         raise UsageError(f"{settings.parent} has no pyproject.toml. Name a package's folder, or run toolhand new NAME.")
+    if settings.read_bytes().startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE)):
+        raise UsageError(f"{settings} starts with a byte order mark, which build tools refuse. Save it as plain UTF-8.")
     try:
         system = msgspec.convert(tomllib.loads(settings.read_text("utf-8")).get("build-system", {}), _BuildSystem)
     except (ValueError, msgspec.ValidationError) as error:
