@@ -64,9 +64,8 @@ class Room:
             room = max(RECENT * window, latest if latest <= LATEST * window else 0)
             cut = compaction.place_to_cut(state.view, start, int(room))
             gone = [m for i, m in enumerate(whole[:cut]) if i >= (0 if state.summary is None else 2)]
-            if (
-                sum(tokens(m) for m in gone if m is not state.prompt) > SUMMARY * window
-            ):  # else notes would be no shorter
+            size = sum(tokens(m) for m in gone if m is not state.prompt)
+            if size > SUMMARY * window:  # else notes would be no shorter
                 summary = yield from self._summarise(gone, window)
                 journal.append(Compacted(None, (), cut, summary, self._notes(summary, cut, window)))
         if (after := self.size(brief)) < before:
@@ -99,4 +98,6 @@ class Room:
         scope = " They cover my work so far on the request that comes next." * (cut > state.start)
         notes = f"These notes replace messages that no longer fit.{scope}\n{summary}"
         done = compaction.actions_done(state.actions[:count], int(ACTIONS * window * BYTES_PER_TOKEN))
+        if compaction.ALL_ACTIONS in done:  # a list that is behind a handle anyway need not crowd the work out
+            done = compaction.actions_done(state.actions[:count], int(RECENT * window * BYTES_PER_TOKEN))
         return f"{notes}\n\nActions that I have already run, in order, and must not repeat:\n{done}" if done else notes
