@@ -119,6 +119,12 @@ def test_a_long_line_cannot_wrap_into_a_step_on_a_terminal(terminal):
     assert lines == ["prompt  " + "x" * 32, "      | answer  42"]
 
 
+def test_wide_characters_are_wrapped_by_the_cells_that_they_take(terminal):
+    output = unstyled(shown(events.RunStarted("a" + "東" * 40), stream=terminal))
+    assert output.count("東") == 40
+    assert max(len(line) + line.count("東") for line in output.splitlines()) <= 40
+
+
 def test_no_color_makes_a_terminal_plain(terminal, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     assert shown(events.RunStarted("Hi"), stream=terminal) == "prompt  Hi\n"

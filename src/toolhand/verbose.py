@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
+import textwrap
 import threading
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
@@ -21,18 +23,13 @@ _LONGEST_ARGUMENT = 120
 _LONGEST_TEXT = 600
 _MOST_LINES = 12
 _LABEL_WIDTH = 8
-_STYLES = {
-    "prompt": ("bold blue", "bold"),
-    "call": ("bold cyan", "cyan"),
-    "result": ("bold green", ""),
-    "error": ("bold red", "red"),
-    "failed": ("bold red", "red"),
-    "wait": ("bold yellow", "yellow"),
-    "paused": ("bold yellow", "yellow"),
-    "discard": ("bold yellow", "yellow"),
-    "thought": ("dim", "dim italic"),
-    "says": ("dim", ""),
-    "answer": ("bold magenta", "bold"),
+_COLOURS = {
+    "prompt": "blue",
+    "call": "cyan",
+    "result": "green",
+    "answer": "magenta",
+    **dict.fromkeys(("error", "failed"), "red"),
+    **dict.fromkeys(("wait", "paused", "discard"), "yellow"),
 }
 
 
@@ -153,23 +150,42 @@ def print_step(stream: TextIO | None, indent: str, label: str, text: str) -> Non
     encoding = stream.encoding or "utf-8"
     lines = visible(text).encode(encoding, "backslashreplace").decode(encoding).splitlines() or [""]
     if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-        _print_styled(stream, indent, label, lines)
+        # Wrapped here, since the terminal would put the rest of a long line where the labels are.
+        width = max(_columns(stream) - len(indent) - _LABEL_WIDTH, 10)
+        wrapped = [piece for line in lines for piece in _wrap(line, width)]
+        rows = [_styled(label, margin, line) for margin, line in _margins(indent, label, wrapped)]
     else:
-        stream.write("".join(f"{margin}{line}".rstrip() + "\n" for margin, line in _margins(indent, label, lines)))
-        stream.flush()
+        rows = [f"{margin}{line}".rstrip() for margin, line in _margins(indent, label, lines)]
+    stream.write("\n".join(rows) + "\n")
+    stream.flush()
 
 
-def _print_styled(stream: TextIO, indent: str, label: str, lines: list[str]) -> None:
-    from rich.console import Console
-    from rich.text import Text
+def _columns(stream: TextIO) -> int:
+    if (given := os.environ.get("COLUMNS", "")).isdecimal():
+        return int(given)
+    try:
+        return os.get_terminal_size(stream.fileno()).columns or 80
+    except (OSError, ValueError):
+        return 80
 
-    console = Console(file=stream, force_jupyter=False)
-    label_style, style = _STYLES.get(label, ("dim", "dim"))
-    # Wrapped here, since the terminal would put the rest of a long line where the labels are.
-    width = max(console.width - len(indent) - _LABEL_WIDTH, 10)
-    wrapped = [piece.plain.rstrip() for line in lines for piece in Text(line).wrap(console, width)]
-    rows = (Text.assemble((margin, label_style), (line, style)) for margin, line in _margins(indent, label, wrapped))
-    console.print(Text("\n").join(rows), soft_wrap=True)
+
+def _wrap(line: str, width: int) -> list[str]:
+    """textwrap counts characters, so one that takes two cells is padded, and a cell is spared for a break there."""
+    padded = "".join(f"{each}\0" if unicodedata.east_asian_width(each) in "WF" else each for each in line)
+    pieces = textwrap.wrap(padded, width - (padded != line), break_on_hyphens=False)
+    return [piece.replace("\0", "") for piece in pieces] or [""]
+
+
+def _styled(label: str, margin: str, line: str) -> str:
+    from click import style
+
+    if (colour := _COLOURS.get(label)) is None:
+        return style(margin, dim=True) + (line if label == "says" else style(line, dim=True))
+    if label in ("prompt", "answer"):
+        line = style(line, bold=True)
+    elif label != "result":
+        line = style(line, fg=colour)
+    return style(margin, fg=colour, bold=True) + line
 
 
 def _margins(indent: str, label: str, lines: list[str]) -> Iterator[tuple[str, str]]:
