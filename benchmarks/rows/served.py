@@ -10,6 +10,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
@@ -17,6 +18,7 @@ from time import perf_counter, sleep
 from benchmarks.row import MAXRSS_UNIT, Row, Skip, Trial
 
 REVISION = "2026-07-28"
+TURN = 20  # calls to one server before the next, so that a busy moment of the machine slows them all
 TOOLS = """
 def add(a: int, b: int) -> int:
     "Add two numbers."
@@ -100,38 +102,41 @@ def over_http(command: list[str], folder: str):
         yield call
 
 
-def measure(trial: Trial, transport, command: list[str], folder: str) -> tuple[float, float, int]:
-    """The server's CPU seconds, the seconds that passed, and its peak memory."""
+def text(reply: bytes) -> str:
+    return json.loads(reply)["result"]["content"][0]["text"]
 
-    def text(reply: bytes) -> str:
-        return json.loads(reply)["result"]["content"][0]["text"]
 
-    bodies = [request(n, "add", a=n, b=1) for n in range(trial.size)]
-    with transport(command, folder) as call:
-        for body in bodies[:20]:
-            call("add", body)
-        before = text(call("usage", request(0, "usage"))).split()
-        began = perf_counter()
-        replies = [call("add", body) for body in bodies]
-        wall = perf_counter() - began
-        after = text(call("usage", request(0, "usage"))).split()
-    trial.check([*map(text, replies)], [str(n + 1) for n in range(trial.size)])
-    return float(after[0]) - float(before[0]), wall, int(after[1]) * MAXRSS_UNIT
+def usage(call) -> list[float]:
+    return [*map(float, text(call("usage", request(0, "usage"))).split())]
 
 
 def served(transport, trial: Trial) -> None:
     if not find_spec("mcp"):
         raise Skip("needs the mcp extra")
-    with TemporaryDirectory() as folder:
+    commands = {"toolhand": ["-m", "toolhand", "serve", "tools.py"]}
+    if trial.size > 5:  # a peer takes seconds to start, which a warm-up need not spend
+        commands |= {package: ["-c", code] for package, code in PEERS.items() if find_spec(package)}
+    bodies = [request(n, "add", a=n, b=1) for n in range(trial.size)]
+    walls, replies = dict.fromkeys(commands, 0.0), {name: [] for name in commands}
+    with TemporaryDirectory() as folder, ExitStack() as stack:
         Path(folder, "tools.py").write_text(TOOLS)
-        cpu, wall, peak = measure(trial, transport, ["-m", "toolhand", "serve", "tools.py"], folder)
-        trial.record(cpu, wall, peak, trial.size)
-        trial.note("calls/s", trial.size / wall)
-        for package, code in PEERS.items():
-            if find_spec(package) and trial.size > 5:  # a peer takes seconds to start, which a warm-up need not spend
-                cpu, wall, _ = measure(trial, transport, ["-c", code], folder)
-                trial.note(f"{package} calls/s", trial.size / wall)
-                trial.note(f"{package} us/step", cpu / trial.size * 1e6)
+        servers = {name: stack.enter_context(transport(command, folder)) for name, command in commands.items()}
+        for call, body in product(servers.values(), bodies[:TURN]):
+            call("add", body)
+        before = {name: usage(call)[0] for name, call in servers.items()}
+        for start, (name, call) in product(range(0, trial.size, TURN), servers.items()):
+            began = perf_counter()
+            replies[name] += [call("add", body) for body in bodies[start : start + TURN]]
+            walls[name] += perf_counter() - began
+        after = {name: usage(call) for name, call in servers.items()}
+    for name, (cpu, peak) in after.items():
+        trial.check([*map(text, replies[name])], [str(n + 1) for n in range(trial.size)])
+        if name == "toolhand":
+            trial.record(cpu - before[name], walls[name], int(peak) * MAXRSS_UNIT, trial.size)
+            trial.note("calls/s", trial.size / walls[name])
+        else:
+            trial.note(f"{name} calls/s", trial.size / walls[name])
+            trial.note(f"{name} us/step", (cpu - before[name]) / trial.size * 1e6)
 
 
 ROWS = [
