@@ -44,6 +44,11 @@ class Result(Struct, frozen=True):
     def __str__(self) -> str:
         return self.text
 
+    def _repr_html_(self) -> str:
+        from toolhand.observing.notebook import as_html
+
+        return as_html(self)
+
 
 class PausedResult(Result, frozen=True):
     """It has no `text` or `output`, so that a pause cannot pass for an answer."""

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from toolhand.effects import Await, Flow, handing
 from toolhand.events import Event, TextDelta
+
+if TYPE_CHECKING:
+    from toolhand.observing.spans import Spans
 
 Listener = Callable[[Event], object]
 
 
 class Audience:
     """Text travels as bare strings, and becomes `TextDelta`s only for those who want events."""
+
+    spans: Spans | None = None
 
     def __init__(self, listeners: tuple[Listener, ...]) -> None:
         self.listeners = listeners

@@ -24,6 +24,8 @@ from toolhand.tools.results import describe, render
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from toolhand.drivers.harness import Harness
+
 _UNSURE = "It may have taken effect in part or in full: check before repeating it."
 
 
@@ -40,8 +42,10 @@ class CallJob(Job):
     outcome: tuple[ToolResult, Source] | None = None
     usage: Usage | None = None  # of the agents that ran inside it
     timed_out = False
+    _span: Any = None
     journal: Journal | None = None  # for an agent inside it, with the answers that it waits for
     answers: Sequence[Decided] = ()
+    harness: Harness | None = None
     in_program = False
     plain: tuple[Any] | None = None  # its value as a program gets it, unless that is too large
     inline_on = 0  # the run's thread, while that runs the function
@@ -73,7 +77,17 @@ class CallJob(Job):
         elif self._audience.listeners or self._audience.reader == "events":
             self.mailbox.put(event)
 
+    def _work(self) -> None:
+        if spans := self._audience.spans:
+            self._span = spans.enter_tool(self)
+        super()._work()
+
     def _conclude(self) -> None:
+        self._put_in_words()
+        if self._span and (spans := self._audience.spans) and self.outcome:
+            spans.end_tool(self._span, self.outcome[1], timed_out=self.timed_out, paused=type(self.error) is Suspended)
+
+    def _put_in_words(self) -> None:
         error = self.error
         if error is None:
             handle, limit, reader = f"handle://{self._key.rpartition('-')[2]}", self.handles.limit, self.handles.reader

@@ -17,6 +17,7 @@ from toolhand.drivers.answers import consult
 from toolhand.drivers.asker import Asker
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.calls import Calls
+from toolhand.drivers.harness import harness_for
 from toolhand.drivers.plan import Plan
 from toolhand.drivers.relay import Relay
 from toolhand.drivers.sources import sources_of
@@ -27,6 +28,7 @@ from toolhand.engine.journal import Decided, Ended, Entry, Terms
 from toolhand.errors import ArgumentError, LimitError, StoreError, ToolhandError
 from toolhand.events import Event, RunFailed, RunFinished, RunStarted, TextDiscarded
 from toolhand.messages import Assistant, Call, ToolResult, User
+from toolhand.observing import observe
 from toolhand.protocols.output import correction
 from toolhand.result import PausedResult, Result
 from toolhand.stores.journal import Journal
@@ -60,7 +62,9 @@ class Run:
         self._plan, self._journal, self._opening, self._options = plan, journal, opening, options
         self._limits, self._keep = limits, keep
         self.audience = audience
+        observe(audience, plan, journal)
         self.calls = Calls(plan.tools, journal, audience, options.data)
+        self.calls.harness = harness_for(plan.setup.model)
         self._output = plan.setup.output
         self._relay = Relay(audience, withhold=bool(self._output and self._output.schema))
         self._holder = object()
@@ -204,6 +208,8 @@ class Run:
     def _stop(self, error: BaseException, began: float) -> Flow[None]:
         """End a run that has no answer. A flow that is being closed may not wait, so then it does not."""
         can_wait = not isinstance(error, GeneratorExit)
+        if self.calls.harness:
+            self.calls.harness.failed(error)
         try:
             if can_wait:
                 yield from self.calls.cancel()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import msgspec
 
@@ -15,7 +15,10 @@ from toolhand.messages import Assistant
 from toolhand.models.remote import Remote
 from toolhand.models.request import Hear, Request, Settings
 from toolhand.models.target import locate
-from toolhand.models.vendors import Format
+from toolhand.models.vendors import VENDORS, Format
+
+if TYPE_CHECKING:
+    from toolhand.drivers.harness import Harness
 
 LOCAL_WINDOW = 8192
 
@@ -36,6 +39,8 @@ class Options(TypedDict, total=False):
 
 class Model:
     """`Model("vendor:name")`, `Model("local")` or `Model(name, base_url=...)`. Agents and threads can share one."""
+
+    harness: Harness | None = None  # only test doubles have one
 
     def __init__(
         self,
@@ -66,6 +71,14 @@ class Model:
     def ask(self, request: Request, hear: Hear) -> Flow[Assistant]:
         """The flow of one question. `hear` gets the reply's parts as they arrive."""
         return self._backend.ask(request, hear)
+
+    @property
+    def provider(self) -> str:
+        """The vendor in its name, or else the one whose format its server speaks."""
+        prefix = self.name.partition(":")[0]
+        if prefix in VENDORS or not isinstance(backend := getattr(self, "_backend", None), Remote):
+            return prefix
+        return backend.format.partition("-")[0]
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})"

@@ -31,6 +31,7 @@ MAX_REDIRECTS = MAX_MENDS = 3
 class Remote:
     def __init__(self, target: Target, key: str | None, login: str | None) -> None:
         self._target, settings = target, target.settings
+        self.format = target.format
         self._codec = codec_for(target.format)(target)
         self._answered = False
         self._pacer = Pacer(settings.requests_per_minute) if settings.requests_per_minute else None
