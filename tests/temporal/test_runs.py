@@ -390,3 +390,8 @@ def test_the_key_for_one_server_is_not_sent_to_another(address, monkeypatch):
     assert asyncio.run(connect(address)).api_key is None
     monkeypatch.setenv("TEMPORAL_ADDRESS", address)
     assert asyncio.run(connect(address)).api_key == "for-the-first"
+
+
+def test_an_agent_that_writes_programs_is_refused(server):
+    with pytest.raises(UsageError, match="does not run on Temporal"):
+        make_worker(None, server.agent([add], protocol="code"))

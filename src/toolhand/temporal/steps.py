@@ -172,7 +172,6 @@ class Steps:
         journal.append(Assistant(calls=tuple(wanted)))
         calls = Calls(self._plan.tools, journal, Audience(()), None)
         calls.loop = aio.loop()
-        calls.expect(tuple(wanted))
         return journal, calls
 
     async def _outcome(self, entries: Iterable[Entry], **more: Any) -> Outcome:

@@ -38,6 +38,8 @@ def make_worker(client: Client, agent: Agent, *, queue: str = QUEUE, patience: f
         raise UsageError(f"A worker needs an Agent, not a {type(agent).__name__}.")
     if not (isinstance(patience, int | float) and 2 <= patience <= 86_400):
         raise UsageError(f"patience is 2 to 86,400 seconds, not {patience!r}.")
+    if agent._plan.setup.protocol == "code":
+        raise UsageError('protocol="code" does not run on Temporal. Use another protocol, or a Postgres store.')
     _refuse_inner_pauses(agent, set())
     profile, home = _profile(agent, patience), f"{queue}@{os.urandom(8).hex()}"
     steps = Steps(client, agent._plan, profile, queue, home)

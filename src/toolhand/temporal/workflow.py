@@ -142,7 +142,7 @@ class AgentRun:
                 self._lose(home)
         if info.get_current_history_length() > 2000 or info.get_current_history_size() > 4 * 2**20:
             await self._seal()
-            tally = (len(state.ran) + state.inner_calls, state.failures, state.failed, state.complaint)
+            tally = (state.calls_spent, state.failures, state.failed, state.complaint)
             workflow.continue_as_new(dumps(replace(carry, opening=[], tally=tally, usage=state.usage)))
         await self._do("ask")
 
