@@ -82,6 +82,14 @@ def test_a_path_that_cannot_be_a_store_is_refused(server, tmp_path, monkeypatch,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("store", [Path("postgresql://ada:sesame@db/shop"), "host=db user=ada password=sesame"])
+def test_a_postgres_address_in_another_form_is_neither_a_files_name_nor_quoted(server, tmp_path, monkeypatch, store):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match="postgresql://") as caught:
+        server.agent(store=store)
+    assert ("sesame" in str(caught.value), list(tmp_path.iterdir())) == (False, [])
+
+
 def test_without_create_no_file_is_made_or_filled(path):
     with pytest.raises(UsageError, match="no store at"):
         SqliteStore(path, create=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from abc import ABC, abstractmethod
 from typing import Literal
 
@@ -82,6 +83,11 @@ def open_store(where: str | os.PathLike[str] | Store, *, create: bool = True) ->
         return PostgresStore(where, create=create)
     if isinstance(where, str) and "://" in where:
         raise UsageError(f"A store is a file's path or a postgresql:// URL, not a {where.partition(':')[0][:20]} URL.")
+    if re.search(r"postgres(ql)?:[/\\]|^(host|hostaddr|dbname|user|password)=", os.fsdecode(where)):
+        # As a file's name it would show its password, in an error or on disk.
+        raise UsageError(
+            'Give a Postgres store as text that starts with "postgresql://", not as a path or as key=value.'
+        )
     from toolhand.stores.sqlite import SqliteStore
 
     return SqliteStore(where, create=create)
