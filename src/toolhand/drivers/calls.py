@@ -30,8 +30,12 @@ from toolhand.tools.toolset import Toolset
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from toolhand.drivers.harness import Harness
+
 
 class Calls:
+    harness: Harness | None = None
+
     def __init__(self, tools: Toolset, journal: Journal, audience: Audience, data: Any) -> None:
         self.tools, self._journal, self._audience, self._data = tools, journal, audience, data
         self._mailbox: Mailbox[CallJob | Event] = Mailbox()
@@ -55,7 +59,7 @@ class Calls:
         """Put calls up for approval. Nobody is asked about one that could not run."""
         for call in calls:
             try:
-                self.tools.functions[call.name].bind(*self.handles.resolve(call.arguments))
+                self._bound(call, "")
             except Exception as error:
                 if call is calls[0]:
                     return (yield from self.reject(call, error))
@@ -93,7 +97,10 @@ class Calls:
     def reject(self, call: Call, error: Exception) -> Flow[None]:
         """The validators of a user's types may raise anything."""
         why = shorten(str(error)) if isinstance(error, ArgumentError) else describe(error)
-        return self.settle(ToolResult(call.id, call.name, f"Not run. {why}", "rejected"))
+        result = ToolResult(call.id, call.name, f"Not run. {why}", "rejected")
+        if self.harness:
+            self.harness.ended(call, result, None)
+        return self.settle(result)
 
     def _clear_way(self, job: CallJob) -> Flow[str | None]:
         """Do all that comes before a job's start, or say why it must not run."""
@@ -167,13 +174,17 @@ class Calls:
 
     def _job(self, call: Call, place: int) -> CallJob:
         key = f"{self._journal.nonce}-{self._first + place + 1}"  # a call's id is not final while its reply streams
-        function = self.tools.functions[call.name]
-        job = CallJob(call, function, self._mailbox, self.loop, self._audience, key, self._data, self.handles)
-        job.in_program = self._journal.state.program is not None
-        if function.nests and (turn := self._journal.state.turn):
+        job = self._bound(call, key)
+        job.in_program, job.harness = self._journal.state.program is not None, self.harness
+        if job.function.nests and (turn := self._journal.state.turn):
             job.journal = self._journal.child(key)
             job.answers = [replace(each, id=each.id[len(call.id) + 1 :]) for each in turn.passed_in.get(call.id, ())]
         return job
+
+    def _bound(self, call: Call, key: str) -> CallJob:
+        """Raises if the arguments do not fit."""
+        make, function = self.harness.job if self.harness else CallJob, self.tools.functions[call.name]
+        return make(call, function, self._mailbox, self.loop, self._audience, key, self._data, self.handles)
 
     def _note(self, job: CallJob) -> None:
         self._running[job.call.id] = job
@@ -203,6 +214,8 @@ class Calls:
             else:  # an interrupt struck just before its start, or just after its end
                 job.leave()
         result, source = outcome
+        if self.harness:
+            self.harness.ended(job.call, result, job)
         self._journal.sources[id] = source
         self._journal.children.pop(job.key, None)
         if job.in_program and source.error is None:

@@ -50,8 +50,11 @@ class Programs:
         program, answer = journal.state.program, dict[str, Any]()
         assert program
         if self._sandbox is None:
-            seed, self._began = f"{journal.nonce} {program.call.id}", perf_counter()
-            self._sandbox = Sandbox(program.call.arguments["code"], library.names, program.clock, seed)
+            code, chance = program.call.arguments["code"], (program.clock, f"{journal.nonce} {program.call.id}")
+            if harness := self._calls.harness:
+                chance = harness.chance(code, *chance)
+            self._began = perf_counter()
+            self._sandbox = Sandbox(code, library.names, *chance)
         sandbox = self._sandbox
         if self._wanted:
             step = program.steps[self._count - 1]
