@@ -4,15 +4,17 @@ import click
 
 from toolhand.cli.approve import approve
 from toolhand.cli.ask import ask
+from toolhand.cli.chat import chat
 from toolhand.cli.hub import install, new, publish, search
 from toolhand.cli.schema import schema
 from toolhand.cli.serve import serve
 from toolhand.cli.show import show
+from toolhand.cli.web import web
 from toolhand.cli.worker import worker
 
 
 @click.group(
-    commands=[ask, schema, show, approve, serve, worker, new, publish, search, install],
+    commands=[ask, chat, schema, show, approve, serve, web, worker, new, publish, search, install],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="toolhand", message="toolhand %(version)s")

@@ -1,0 +1,55 @@
+"""One thread that loads a source and runs its plain functions, as the main thread does under `toolhand ask`.
+
+So a file that opens a sqlite3 connection at its top works here too, while the server's loop stays free.
+"""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import TypeVar
+
+from toolhand.tools.function import Function
+from toolhand.tools.gate import GRACE, Gate
+from toolhand.tools.toolset import Toolset
+
+T = TypeVar("T")
+
+
+@contextmanager
+def at_home(loading: AbstractContextManager[Toolset]) -> Iterator[list[Function]]:
+    """The functions that `loading` gives. It is entered and left on their thread."""
+    home = Gate("source")
+    functions = _on(home, loading.__enter__).functions.values()
+    try:
+        # All that use the thread share one gate, so that a call waits there, where Stop can still take it back.
+        bound = {f.gate or f for f in functions if not (f.is_async or f.async_twin or f.pace == "overlap")}
+        yield [_behind(home, f) if (f.gate or f) in bound else f for f in functions]
+    finally:
+        leave, free = partial(loading.__exit__, None, None, None), threading.Event()
+        home.thread.submit(free.set)
+        _on(home, leave) if free.wait(GRACE) else leave()
+        home.thread.stop()
+
+
+def _behind(gate: Gate, function: Function) -> Function:
+    moved = copy.copy(function)
+    moved.gate = gate
+    return moved
+
+
+def _on(home: Gate, work: Callable[[], T]) -> T:
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    home.thread.submit(run)
+    return outcome.result()
