@@ -60,7 +60,7 @@ class Printer:
             return
         steps = list(_steps(event, answer=self._answer or event.depth > 0))
         if thoughts:
-            steps.insert(0, ("thought", _shorten("".join(thoughts).strip())))
+            steps.insert(0, ("thought", shorten("".join(thoughts).strip())))
             thoughts.clear()
         # A closed or broken stderr must not end a run between an action and its record.
         with self._lock, suppress(OSError, ValueError):
@@ -78,66 +78,66 @@ class Printer:
 def _steps(event: events.Event, *, answer: bool) -> Iterator[tuple[str, str]]:
     match event:
         case events.RunStarted():
-            yield "prompt", _shorten(event.prompt)
+            yield "prompt", shorten(event.prompt)
         case events.RequestStarted():
             yield "request", f"#{event.number} to {event.model}"
         case events.Waiting():
-            yield "wait", f"{_duration(event.seconds)}: {_shorten(event.reason)}"
+            yield "wait", f"{duration(event.seconds)}: {shorten(event.reason)}"
         case events.ViewCompacted():
             yield "compact", f"from about {event.before:,} tokens to {event.after:,}"
         case events.TextDiscarded():
-            yield "discard", f"the text so far is void: {_shorten(event.reason)}"
+            yield "discard", f"the text so far is void: {shorten(event.reason)}"
         case events.ReplyReceived(reply=reply):
-            kind = _count(len(reply.calls), "call") if reply.calls else "text"
-            yield "reply", f"{kind} in {_duration(event.seconds)}"
+            kind = count(len(reply.calls), "call") if reply.calls else "text"
+            yield "reply", f"{kind} in {duration(event.seconds)}"
             if answer and reply.calls and reply.content.strip():
-                yield "says", _shorten(reply.content.strip())
+                yield "says", shorten(reply.content.strip())
         case events.CallStarted():
-            yield "call", _call(event.name, event.arguments)
+            yield "call", show_call(event.name, event.arguments)
         case events.CallProgress():
-            yield "working", f"{event.name}: {_shorten(event.text)}"
+            yield "working", f"{event.name}: {shorten(event.text)}"
         case events.CallFinished(source=source) if source.error is None:
-            yield "result", f"{source.name} in {_duration(event.seconds)}: {_value(source.content)}"
+            yield "result", f"{source.name} in {duration(event.seconds)}: {_value(source.content)}"
         case events.CallFinished(source=source):
-            yield "error", f"{_shorten(source.name)} in {_duration(event.seconds)}: {_value(source.error or '')}"
+            yield "error", f"{shorten(source.name)} in {duration(event.seconds)}: {_value(source.error or '')}"
         case events.RunFinished(result=result) if result.status == "paused":
             for pending in result.pending:
-                yield "paused", f"{pending.id}: {_call(pending.name, pending.arguments)} ({pending.reason})"
+                yield "paused", f"{pending.id}: {show_call(pending.name, pending.arguments)} ({pending.reason})"
         case events.RunFinished():
             if answer:
                 yield "answer", event.result.text
-            yield "done", f"in {_duration(event.seconds)}: {_totals(event.result)}"
+            yield "done", f"in {duration(event.seconds)}: {_totals(event.result)}"
         case events.RunFailed(error=error):
-            yield "failed", f"after {_duration(event.seconds)}: {type(error).__name__}: {_shorten(str(error))}"
+            yield "failed", f"after {duration(event.seconds)}: {type(error).__name__}: {shorten(str(error))}"
 
 
-def _call(name: str, arguments: Json) -> str:
-    shown = (f"{key}={_shorten(repr(value), _LONGEST_ARGUMENT)}" for key, value in arguments.items())
-    return f"{name}({_shorten(', '.join(shown))})"
+def show_call(name: str, arguments: Json) -> str:
+    shown = (f"{key}={shorten(repr(value), _LONGEST_ARGUMENT)}" for key, value in arguments.items())
+    return f"{name}({shorten(', '.join(shown))})"
 
 
 def _value(text: str) -> str:
     """A value of several lines starts on a line of its own, so that a table keeps its shape."""
-    text = _shorten(text.rstrip("\r\n"))
+    text = shorten(text.rstrip("\r\n"))
     return f"\n{text}" if "\n" in text else text
 
 
-def _shorten(text: str, longest: int = _LONGEST_TEXT) -> str:
+def shorten(text: str, longest: int = _LONGEST_TEXT) -> str:
     kept = "\n".join(text[:longest].split("\n")[:_MOST_LINES])
-    return text if kept == text else f"{kept}... ({_count(len(text) - len(kept), 'more character')})"
+    return text if kept == text else f"{kept}... ({count(len(text) - len(kept), 'more character')})"
 
 
 def _totals(result: Result) -> str:
-    totals = f"{_count(result.usage.requests, 'request')}, {_count(len(result.sources), 'call')}"
+    totals = f"{count(result.usage.requests, 'request')}, {count(len(result.sources), 'call')}"
     tokens = result.usage.input_tokens + result.usage.output_tokens
-    return f"{totals}, {_count(tokens, 'token')}" if tokens else totals
+    return f"{totals}, {count(tokens, 'token')}" if tokens else totals
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 0.0001:
         return "<0.1 ms"
     return f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"

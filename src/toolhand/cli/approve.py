@@ -44,14 +44,14 @@ def approve(
     from toolhand.cli.show import find
 
     def start(chat: Conversation, stream: bool) -> Result | Stream:
-        given = {id: _value(text) for id, text in results}
+        given = {id: read_result(text) for id, text in results}
         return (chat.resume_stream if stream else chat.resume)(approve=ids, deny=deny, results=given)
 
     find(options["store"], options["conversation"])
     run(stdout, start, **options)
 
 
-def _value(text: str) -> Any:
+def read_result(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -75,8 +75,16 @@ def _fail(error: ToolhandError, json_to: TextIO | None) -> NoReturn:
     from toolhand.cli.report import describe_failure, write_json
     from toolhand.verbose import visible
 
-    message = "\n".join([str(error), *getattr(error, "__notes__", ())])
+    message = explain(error)
     click.echo(visible(f"Error: {message}"), err=True)
     if json_to:
         write_json(json_to, describe_failure(error, message))
-    sys.exit(next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1))
+    sys.exit(exit_code(error))
+
+
+def explain(error: ToolhandError) -> str:
+    return "\n".join([str(error), *getattr(error, "__notes__", ())])
+
+
+def exit_code(error: ToolhandError) -> int:
+    return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1)

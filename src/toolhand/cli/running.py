@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
@@ -34,32 +35,40 @@ def run(
     display = Display(stdout, quiet=quiet)
     approve = ask_person if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
     try:
-        chat = make_agent(source, on_event=display, approve=approve, **options).conversation(conversation)
-        outcome = start(chat, stdout.isatty() and not as_json)
-        for _ in outcome if isinstance(outcome, Stream) else ():
-            pass  # the display has had each piece as an event
-        result = outcome.result if isinstance(outcome, Stream) else outcome
-        if as_json:
-            write_json(stdout, describe(result))
-        elif result.status == "done" and not display.has_written:
-            display.write(result.text)
-    except (KeyboardInterrupt, click.Abort):
-        raise Interrupted(display.so_far()) from None
-    except SystemExit as reason:  # its code, which may be 0, is not the command's
-        stopped = ToolhandError(f"A tool ended the run by calling sys.exit({reason.code!r}). Have it return or raise.")
-        stopped.result = display.so_far()
-        raise stopped from None
-    except ModelError as error:
-        if options["base_url"] and error.kind == "auth":
-            error.add_note("The key for --base-url is read from the environment variable TOOLHAND_API_KEY.")
-        raise
+        with endings(options["base_url"], display.so_far):
+            chat = make_agent(source, on_event=display, approve=approve, **options).conversation(conversation)
+            outcome = start(chat, stdout.isatty() and not as_json)
+            for _ in outcome if isinstance(outcome, Stream) else ():
+                pass  # the display has had each piece as an event
+            result = outcome.result if isinstance(outcome, Stream) else outcome
+            if as_json:
+                write_json(stdout, describe(result))
+            elif result.status == "done" and not display.has_written:
+                display.write(result.text)
     finally:
         display.end_line()
     if result.status == "paused":
-        click.echo(visible(_how_to_answer(result, source, options)), err=True)
+        click.echo(visible(how_to_answer(result.pending, str(result.conversation), source, options)), err=True)
         sys.exit(PAUSED)
     if options["store"] and conversation is None and not quiet:
         click.echo(f"To go on, add: --conversation {result.conversation}", err=True)
+
+
+@contextmanager
+def endings(base_url: str | None, so_far: Callable[[], Result | None] = lambda: None) -> Iterator[None]:
+    """Make an error, in the command line's terms, of each way in which a run can be broken off."""
+    try:
+        yield
+    except (KeyboardInterrupt, click.Abort):
+        raise Interrupted(so_far()) from None
+    except SystemExit as reason:  # its code, which may be 0, is not the command's
+        stopped = ToolhandError(f"A tool ended the run by calling sys.exit({reason.code!r}). Have it return or raise.")
+        stopped.result = so_far()
+        raise stopped from None
+    except ModelError as error:
+        if base_url and error.kind == "auth":
+            error.add_note("The key for --base-url is read from the environment variable TOOLHAND_API_KEY.")
+        raise
 
 
 def spell(pending: Pending) -> str:
@@ -74,19 +83,21 @@ def ask_person(pending: Pending) -> bool:
     return click.confirm(f"{spell(pending)}\nRun it?", default=False, err=True)
 
 
-def _how_to_answer(result: Result, source: str, options: dict[str, Any]) -> str:
-    lines = []
-    for pending in result.pending:
-        state = "needs approval" if pending.reason == "approval" else "started, and may or may not have taken effect"
-        lines.append(f"Paused: {pending.id!r} {state}: {spell(pending)}")
+def why_paused(pending: Pending) -> str:
+    state = "needs approval" if pending.reason == "approval" else "started, and may or may not have taken effect"
+    return f"Paused: {pending.id!r} {state}: {spell(pending)}"
+
+
+def how_to_answer(waiting: list[Pending], conversation: str, source: str, options: dict[str, Any]) -> str:
+    lines = [*map(why_paused, waiting)]
     if not options["store"]:
         return "\n".join([*lines, "Nothing was kept. To answer, ask again on a terminal, or with --store agent.db."])
-    words = ["toolhand", "approve", source, str(result.conversation)]
+    words = ["toolhand", "approve", source, conversation]
     for name, value in options.items():
         if value is not None:
             secret = name in ("store", "base_url") and "://" in value and any(sign in value for sign in "@?")
             words += [f"--{name.replace('_', '-')}", "URL" if secret else str(value)]
-    ids = [pending.id for pending in result.pending]
+    ids = [pending.id for pending in waiting]
     words += ["--"] * any(id.startswith("-") for id in ids) + ids
     ways = "To refuse one, give it as --deny ID. To record what it did, give --result ID JSON."
     return "\n".join([*lines, "To run them:", f"  {shlex.join(words)}", ways])
