@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 from toolhand.conversation import Conversation, Runner, RunOptions
 from toolhand.drivers import aio, sync
 from toolhand.drivers.audience import Audience, Listener
-from toolhand.drivers.plan import Actions, Approve, Plan, Setup
+from toolhand.drivers.plan import Approve, Plan, Setup
 from toolhand.drivers.run import Options, Run
 from toolhand.effects import Flow
-from toolhand.engine.journal import Decided, Terms
+from toolhand.engine.journal import Actions, Decided, Terms
 from toolhand.errors import UsageError
 from toolhand.messages import Message, User
 from toolhand.models.model import Model

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import ExitStack
 
 import pytest
 from formats.anthropic import AnthropicFormat
@@ -304,6 +305,25 @@ def test_a_reply_shares_the_commit_that_follows_at_once_and_is_on_disk_before_an
         *(["assistant"], "look", ["started", "tool"]),
         ["assistant", "ended"],
     ]
+
+
+@pytest.mark.parametrize(("first", "second"), [("confirm", "run"), ("run", "confirm")])
+def test_a_run_goes_on_under_the_stricter_of_its_own_and_the_agents_actions(database, server, refund, first, second):
+    def mail():
+        mailed.append(1)
+
+    mailed = []
+    server.script(call("refund", order=1), call("mail"), call("mail"), "Mailed")
+    with ExitStack() as stack:
+        one, other, third = (
+            stack.enter_context(server.agent([refund, mail], store=database, actions=actions)).conversation("c")
+            for actions in (first, second, "run")
+        )
+        paused = other.resume(approve=one.run("Refund").pending)
+        assert ([each.name for each in paused.pending], mailed) == (["mail"], [])
+        assert (third.resume(deny=paused.pending).status, mailed) == ("paused", [])
+        server.replies.appendleft(call("mail"))
+        assert (third.run("Mail").text, mailed) == ("Mailed", [1])
 
 
 def test_a_second_writer_of_the_same_rows_is_refused(database):

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolhand.engine.journal import Actions
 from toolhand.messages import System
 from toolhand.models.model import Model
 from toolhand.models.request import Brief
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from toolhand.tools.index import Index
 
 MAX_TOOLS = 128
-Actions = Literal["run", "confirm", "deny"]
 Approve = Callable[[Pending], bool | Awaitable[bool]]
 
 
@@ -50,16 +50,19 @@ class Plan:
         self.writes_code = setup.protocol == "code"
         self.paces[self.reader] = self.paces[self.searcher] = "serial"
         self._with_own: dict[tuple[bool, bool], Toolset] = {} if self.writes_code else {(False, False): tools}
-        self.guards: dict[str, Literal["confirm", "deny"]] = {
-            name: "deny" if setup.actions == "deny" else "confirm"
-            for name, function in tools.functions.items()
-            if not function.mark.reads and (function.mark.confirm or setup.actions != "run")
-        }
+        self.guards = self.guards_under(setup.actions)
         if self.writes_code:
             import toolhand.protocols.code  # noqa: F401 (a missing extra is better told now than in a run)
 
             self.paces[self.runner] = "action"
         self._brief = Brief(self._system(()), tools.specs(), setup.output.schema if setup.output else None)
+
+    def guards_under(self, actions: Actions) -> dict[str, Literal["confirm", "deny"]]:
+        return {
+            name: "deny" if actions == "deny" else "confirm"
+            for name, function in self.tools.functions.items()
+            if not function.mark.reads and (function.mark.confirm or actions != "run")
+        }
 
     def brief(self, extra: tuple[System, ...]) -> Brief:
         """The fixed part of each request, for a conversation that began with these system messages."""

@@ -118,7 +118,10 @@ class Run:
         limits = state.terms or self._limits
         max_calls = limits.max_calls if options.max_calls is None else options.max_calls
         max_attempts, max_tokens = options.max_attempts or limits.max_attempts, options.max_tokens or limits.max_tokens
-        self._rules = Rules(plan.paces, max_calls, max_attempts, plan.guards, max_tokens)
+        self._actions, guards = plan.setup.actions, plan.guards
+        if limits.actions not in ("run", self._actions) and self._actions != "deny":  # it began under a stricter agent
+            self._actions, guards = limits.actions, plan.guards_under(limits.actions)
+        self._rules = Rules(plan.paces, max_calls, max_attempts, guards, max_tokens)
         self._asker = Asker(plan, self._journal, self.calls, self.audience, self._relay, max_calls)
         if not state.turns:
             self._journal.sources = {}
@@ -129,7 +132,8 @@ class Run:
 
     def _note_terms(self) -> None:
         state, rules, tools = self._journal.state, self._rules, self._plan.checksums
-        terms = Terms(rules.max_calls, rules.max_attempts, None if tools == state.tools else tools, rules.max_tokens)
+        changed = None if tools == state.tools else tools
+        terms = Terms(rules.max_calls, rules.max_attempts, changed, rules.max_tokens, self._actions)
         if terms.tools is not None or not state.terms or replace(state.terms, tools=None) != terms:
             self._journal.append(terms)
 
@@ -165,7 +169,8 @@ class Run:
         """Whether the next step commits with no wait, so that a reply can share its sync to disk."""
         step = decide(self._journal.state, self._rules)
         if isinstance(step, Start) and step.pace == "action":
-            return not (self._journal.late or self.calls.tools.functions[step.calls[0].name].gate)
+            gate = self.calls.tools.functions[step.calls[0].name].gate
+            return not (gate or self._journal.late or self._plan.writes_code)
         return isinstance(step, Finish)
 
     def _code(self) -> Programs:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from toolhand.messages import Assistant, Call, Message, ToolResult, Usage, User
 from toolhand.result import Pending
 
+Actions = Literal["run", "confirm", "deny"]
 Pace = Literal[
     "action",  # runs alone, in its place
     "serial",  # an observation that takes turns with others of its kind
@@ -63,6 +64,7 @@ class Terms(Struct, frozen=True, tag="terms"):
     max_attempts: int
     tools: dict[str, int] | None = None
     max_tokens: int | None = None
+    actions: Actions = "run"
 
 
 class Resumed(Struct, frozen=True, tag="resumed"):
