@@ -8,8 +8,8 @@ import os
 import re
 import symtable
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -27,10 +27,14 @@ from toolhand.verbose import visible
 Offer = Function | Tool | type[Tool] | list[Function]
 
 
+def load_tools(source: str) -> AbstractContextManager[Toolset]:
+    return offered_tools(find_offers(source))
+
+
 @contextmanager
-def load_tools(source: str) -> Iterator[Toolset]:
-    """The tools of a SOURCE, with an object made of each `Tool` class, closed afterwards."""
-    tools = Toolset([_made(offer) if isinstance(offer, type) else offer for offer in find_offers(source)])
+def offered_tools(offers: Sequence[Offer]) -> Iterator[Toolset]:
+    """With an object made of each `Tool` class, and all closed afterwards."""
+    tools = Toolset([_made(offer) if isinstance(offer, type) else offer for offer in offers])
     try:
         yield tools
     finally:
