@@ -6,6 +6,7 @@ from toolhand.cli.approve import approve
 from toolhand.cli.ask import ask
 from toolhand.cli.chat import chat
 from toolhand.cli.hub import install, new, publish, search
+from toolhand.cli.scenarios import scenarios
 from toolhand.cli.schema import schema
 from toolhand.cli.serve import serve
 from toolhand.cli.show import show
@@ -14,7 +15,7 @@ from toolhand.cli.worker import worker
 
 
 @click.group(
-    commands=[ask, chat, schema, show, approve, serve, web, worker, new, publish, search, install],
+    commands=[ask, chat, schema, scenarios, show, approve, serve, web, worker, new, publish, search, install],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="toolhand", message="toolhand %(version)s")
