@@ -322,7 +322,7 @@ class Thawing(Interceptor):
         return Held(next)
 
 
-def test_a_worker_that_thaws_does_not_start_an_action_that_was_given_up_on(server, serving, queue):
+def test_an_action_that_a_frozen_worker_never_began_is_handed_on_and_not_repeated_when_it_thaws(server, serving, queue):
     paid = []
 
     class Till(Tool):
@@ -330,17 +330,17 @@ def test_a_worker_that_thaws_does_not_start_an_action_that_was_given_up_on(serve
         def pay(self) -> None:
             paid.append(1)
 
-    server.script(call("pay"), "Paid")
+    server.script(call("pay"), call("refund", order=1), "Paid")
 
     async def main():
         frozen = Thawing()
-        async with serving(server.agent([Till()]), patience=2, interceptors=[frozen]) as client:
+        async with serving(server.agent([Till(), refunds()[0]]), patience=2, interceptors=[frozen]) as client:
             run = await start(client, "Pay", queue=queue)
             [pending] = (await run.result()).pending
+            assert (pending.name, paid) == ("refund", [1])
             frozen.thaw.set()
             await frozen.over.wait()
-            assert (pending.reason, paid) == ("unknown_outcome", [])
-            assert (await run.resume(approve=pending)).text == "Paid"
+            assert (await run.resume(deny=pending)).text == "Paid"
 
     asyncio.run(main())
     assert paid == [1]

@@ -14,7 +14,7 @@ from toolhand.temporal import connect, start
 
 PROGRAM = os.path.join(os.path.dirname(sys.executable), "toolhand")
 APP = """
-import asyncio, os, signal, sys
+import asyncio, os, signal, sys, time
 from toolhand import Agent, Model, Tool, action, current_call
 
 def note(what, die=False):
@@ -26,7 +26,8 @@ def note(what, die=False):
     return "ok"
 
 @action
-def pay(order: int, die: bool = False) -> str:
+def pay(order: int, die: bool = False, seconds: float = 0) -> str:
+    time.sleep(seconds)
     return note(f"pay{order}", die)
 
 @action(idempotent=True)
@@ -115,12 +116,14 @@ def test_when_a_worker_is_killed_between_actions_the_other_finishes(server, work
     assert {pid for _, pid, _ in logged()} == set(workers)
 
 
-def test_an_action_whose_worker_dies_pauses_the_run_and_is_not_repeated(server, workers, finish):
+@pytest.mark.parametrize("seconds", [0, 2], ids=["at once", "after some heartbeats"])
+def test_an_action_whose_worker_dies_pauses_the_run_and_is_not_repeated(server, workers, finish, seconds):
     def answer(pending):
         assert [(each.arguments["order"], each.reason) for each in pending] == [(2, "unknown_outcome")]
         return {"results": {pending[0].id: "It went through"}}
 
-    server.script(calls(call("pay", order=1), call("pay", order=2, die=True), call("pay", order=3)), "Paid")
+    fatal = call("pay", order=2, die=True, seconds=seconds)
+    server.script(calls(call("pay", order=1), fatal, call("pay", order=3)), "Paid")
     assert finish(answer).text == "Paid"
     assert [what for what, _, _ in logged()] == ["pay1", "pay2", "pay3"]
     assert server.results() == ["ok", "It went through", "ok"]

@@ -15,6 +15,7 @@ from toolhand.engine.state import State, apply
 from toolhand.messages import Assistant, Call, Json, ToolResult, Usage, User
 
 QUEUE = "toolhand"
+HEARD = b"1"  # in every heartbeat, since each replaces the last one's details: a call with none has not begun
 
 
 class Item(Struct, frozen=True, omit_defaults=True):

@@ -34,7 +34,7 @@ from toolhand.protocols.output import correction
 from toolhand.stores.journal import Journal
 from toolhand.stores.rows import copy_if_plain
 from toolhand.temporal import parts
-from toolhand.temporal.records import Outcome, Profile, Task, fold
+from toolhand.temporal.records import HEARD, Outcome, Profile, Task, fold
 from toolhand.temporal.workflow import not_run
 from toolhand.tools.results import to_plain
 
@@ -55,14 +55,15 @@ class _Copy:
 class _Bench(Journal):
     """Where a store would commit an action's start, this has the server confirm that the call is still this worker's.
 
-    A worker that was frozen or cut off gets its task late, perhaps after a person has had the action run elsewhere.
+    A worker that was frozen or cut off gets its task late, perhaps after the action has run elsewhere.
     """
 
     is_confirmed = False
 
     def commit(self) -> Flow[None]:
-        if not self.is_confirmed and isinstance(last := self.entries[-1], Started) and last.pace == "action":
-            yield Await(activity.client().get_async_activity_handle(task_token=activity.info().task_token).heartbeat())
+        if not self.is_confirmed and isinstance(self.entries[-1], Started):
+            handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+            yield Await(handle.heartbeat(HEARD))
             self.is_confirmed = True
 
 

@@ -19,7 +19,7 @@ from toolhand.engine.decide import Rules
 from toolhand.errors import ToolhandError, UsageError
 from toolhand.models.wire.codec import dumps
 from toolhand.temporal.parts import Part
-from toolhand.temporal.records import QUEUE, Outcome, Profile, Task
+from toolhand.temporal.records import HEARD, QUEUE, Outcome, Profile, Task
 from toolhand.temporal.steps import Steps
 from toolhand.temporal.workflow import AgentRun, failed
 from toolhand.tools.results import describe
@@ -113,7 +113,7 @@ def _activity(step: Callable[[Task], Awaitable[Outcome]], beat: float) -> Callab
     async def pulse() -> None:
         while True:
             await asyncio.sleep(beat)
-            activity.heartbeat()
+            activity.heartbeat(HEARD)
 
     @activity.defn(name=f"toolhand.{step.__name__}")
     async def perform(given: bytes) -> bytes:

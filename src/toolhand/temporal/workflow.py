@@ -45,6 +45,13 @@ def failure_in(cause: BaseException | None) -> ToolhandError | None:
     return None
 
 
+def _never_began(cause: BaseException | None) -> bool:
+    """An action starts only after a heartbeat that the server has taken, and it takes none after a timeout."""
+    if not isinstance(cause, exceptions.TimeoutError):
+        return False
+    return cause.type is TimeoutType.HEARTBEAT and not cause.last_heartbeat_details
+
+
 @workflow.defn(name="toolhand.run", sandboxed=False)  # the engine is pure, and a sandbox would import it for each run
 class AgentRun:
     profile: Profile
@@ -155,10 +162,10 @@ class AgentRun:
             self.calls.append(asyncio.create_task(self._call(call)))
 
     async def _call(self, call: Call) -> None:
-        """One attempt. A call that is lost with its worker gets no result, and `Resumed` then settles what follows."""
+        """It begins once. If it is lost with its worker it gets no result, and `Resumed` settles what follows."""
         carry, turn, stateful = self.carry, self.state.turn, call.name in self.profile.stateful
         assert turn
-        acts = turn.running[call.id] == "action"
+        acts, misses = turn.running[call.id] == "action", 0
         while not (stateful and carry.objects != "held"):
             queue = carry.home if stateful or (acts and (carry.late or call.name in self.profile.timed)) else None
             try:
@@ -166,6 +173,8 @@ class AgentRun:
             except ActivityError as error:
                 if queue and getattr(error.cause, "type", None) is TimeoutType.SCHEDULE_TO_START and not self.stopping:
                     self._lose(queue)
+                    continue
+                if _never_began(error.cause) and (misses := misses + 1) < DEATHS and not self.stopping:
                     continue
                 if failure_in(error.cause) or (
                     turn.starts[call.id][-1].repeatable and len(turn.starts[call.id]) >= DEATHS
