@@ -33,19 +33,21 @@ class Answer:
         self._console = console
         self._parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _WINDOW}).disable(["reference", "image"])
         self._parser.enable(["table", "strikethrough"])
+        self._pieces: list[str] = []
         self._text = self._held = ""
         self._reopening: list[str] = []  # lines that open again the blocks which a cut went through
         self._begun = False
 
     def add(self, piece: str) -> None:
-        piece = self._held + piece
-        self._held = "\r" if piece.endswith("\r") else ""  # it may be half of a line end
-        piece = visible(piece.removesuffix("\r")).replace("\r\n", "\n")
-        self._text += piece if self._begun else piece.lstrip("\n")
-        self._begun = self._begun or bool(self._text)
+        self._pieces.append(piece)
 
     def settle(self, width: int) -> list[Text]:
-        """The rows that no later piece can change."""
+        """Take in the new pieces. Gives the rows that no later piece can change."""
+        new, self._pieces = "".join([self._held, *self._pieces]), []
+        self._held = "\r" if new.endswith("\r") else ""  # it may be half of a line end
+        new = visible(new.removesuffix("\r")).replace("\r\n", "\n")
+        self._text += new if self._begun else new.lstrip("\n")
+        self._begun = self._begun or bool(self._text)
         rows: list[Text] = []
         while cut := self._cut():
             at, reopening, margin = cut

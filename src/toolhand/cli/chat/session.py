@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from toolhand.cli.approve import read_result
@@ -22,7 +23,7 @@ COMMANDS = {
     "/tools": "List the tools",
     "/usage": "Count the requests and tokens",
     "/reset": "Begin a new conversation",
-    "/resume": "Go on with a turn that was stopped, failed or is paused",
+    "/resume": "Go on with a stopped, failed or paused turn",
     "/approve ID...": "Run pending calls",
     "/deny ID...": "Refuse pending calls",
     "/result ID JSON": "Record what a pending call did, without running it",
@@ -48,21 +49,25 @@ class Session:
             front.say(f"{self._agent.model.name}, with {count(len(self._tools), 'tool')}. /help lists the commands.")
         if front.attended or not front.quiet:
             front.recall(_last_turns(messages))
-        step = self._take_up
+        step: Callable[[], None] = self._take_up
         while True:
             try:
                 with endings(self._options["base_url"]):
-                    step()
+                    now, step = step, self._next_line
+                    now()
             except EOFError:
                 return self._leave()
-            except Interrupted:
-                if not front.attended:  # nobody chose the lines that follow with this in mind
-                    raise
-                front.say("Stopped. /resume goes on.", "yellow")
             except ToolhandError as error:
-                front.say(f"Error: {explain(error)}", "red")
-                self._code = self._code or exit_code(error)
-            step = self._next_line
+                if isinstance(error, Interrupted) and not front.attended:
+                    raise  # nobody chose the lines that follow with this in mind
+                step = partial(self._report, error)  # as a step, so that a second Ctrl-C does not end the chat
+
+    def _report(self, error: ToolhandError) -> None:
+        self._code = self._code or exit_code(error)
+        if isinstance(error, Interrupted):
+            self._front.say("Stopped. /resume goes on.", "yellow")
+        else:
+            self._front.say(f"Error: {explain(error)}", "red")
 
     def _take_up(self) -> None:
         journal = self._chat._journal
@@ -117,7 +122,7 @@ class Session:
         self._settle()
 
     def _resume(self, **answers: Any) -> None:
-        if not (answers or self._chat.messages or self._chat._journal.entries):
+        if not (answers or self._chat.pending or self._chat._journal.entries):
             raise UsageError("There is no turn to go on with. Send a message.")
         self._go_on(answers)
         self._settle()

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import thread_time
 from typing import TextIO
 
 from prompt_toolkit import PromptSession
@@ -76,7 +77,7 @@ class Terminal(Plain):
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        over = threading.Event()
+        over, painting = threading.Event(), None
         with unechoed():
             try:
                 painting = self._painter.submit(self._paint, over)
@@ -84,10 +85,9 @@ class Terminal(Plain):
                     yield
             finally:
                 over.set()
-                while True:
+                while painting and not painting.done():
                     with suppress(KeyboardInterrupt):  # the turn is over already
-                        wait([self._painter.submit(over.is_set)])
-                        break
+                        wait([painting])
         painting.result()
 
     def hear(self, event: events.Event) -> None:
@@ -96,13 +96,15 @@ class Terminal(Plain):
         self._news.append(event)
 
     def _paint(self, over: threading.Event) -> None:
-        scene, last = Scene(self._screen.console, self.quiet), False
+        scene, last, cost = Scene(self._screen.console, self.quiet), False, 0.0
         while not last:
-            last = over.wait(_FRAME)
+            last = over.wait(min(max(_FRAME, 9 * cost), 0.5))  # a local model needs the processor more
+            began = thread_time()
             self._screen.measure()
             for _ in range(len(self._news)):
                 scene.take(self._news.popleft())
             self._screen.paint(*scene.frame(last))
+            cost = thread_time() - began
 
 
 class _PrivateHistory(FileHistory):
