@@ -12,7 +12,7 @@ from toolhand.drivers.run import Run
 from toolhand.drivers.streams import AsyncStream, Stream, acomplete, complete
 from toolhand.engine.journal import Decided, History
 from toolhand.errors import Conflict, UsageError
-from toolhand.messages import Message, User
+from toolhand.messages import Message, ToolResult, User
 from toolhand.prompts import Prompt, read_history, read_prompt
 from toolhand.result import Pending, Result
 
@@ -70,7 +70,9 @@ class Conversation(Runner):
             with self._journal.held():
                 if self._journal.entries:
                     raise UsageError(f"Conversation {id!r} exists already. Give a starting history a new id.")
-                self._journal.append(History(history))
+                called = {message.name for message in history if isinstance(message, ToolResult)}
+                actions = sorted(name for name in called if agent._plan.paces.get(name, "action") == "action")
+                self._journal.append(History(history, tuple(actions)))
 
     @property
     def id(self) -> str:

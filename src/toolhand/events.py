@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from toolhand.messages import Assistant, Json
+from toolhand.messages import Assistant, Json, Usage
 from toolhand.result import Result, Source
 
 
@@ -58,6 +58,7 @@ class ViewCompacted(Event, frozen=True):
 
     before: int
     after: int
+    usage: Usage = Usage()  # of the summary, if there was one
 
 
 class ReplyReceived(Event, frozen=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from toolhand.drivers.offer import Offer
 from toolhand.drivers.plan import Plan
 from toolhand.drivers.relay import Final, Relay
 from toolhand.effects import Flow
+from toolhand.engine.decide import Fail, Rules, decide
 from toolhand.errors import ModelError
 from toolhand.events import ReplyReceived, RequestStarted
 from toolhand.messages import Assistant, Usage
@@ -27,18 +29,19 @@ from toolhand.tools.results import MAX_CHARACTERS
 if TYPE_CHECKING:
     from toolhand.drivers.room import Room
 
-MAX_REFUSALS = 6  # of one request as too large
+MAX_REFUSALS = 10  # of one request as too large
+_STATED = r"(?i)(?:maximum \w+ length (?:is|of) |tokens > |tokens allowed \(|context size \(|limit(?: of|:) )(\d{4,9})"
 
 
 class Asker:
     def __init__(
-        self, plan: Plan, journal: Journal, calls: Calls, audience: Audience, relay: Relay, max_calls: int
+        self, plan: Plan, journal: Journal, calls: Calls, audience: Audience, relay: Relay, rules: Rules
     ) -> None:
         self._setup, self._journal, self._calls, self._audience = plan.setup, journal, calls, audience
-        self._relay, self._max_calls = relay, max_calls
+        self._relay, self._rules = relay, rules
         self._offer = Offer(plan, journal.state)
         self.requests = 0
-        calls.handles.reader = plan.reader
+        calls.handles.reader, calls.max_tokens = plan.reader, rules.max_tokens
         self._update()
 
     def ask(self) -> Flow[None]:
@@ -67,8 +70,10 @@ class Asker:
     def _try(self, refusals: int) -> Flow[Assistant | None]:
         """None if the request was too large, and has been made smaller."""
         state, setup = self._journal.state, self._setup
+        if self._rules.max_tokens and isinstance(step := decide(state, self._rules), Fail):  # a summary has spent it
+            raise step.error
         request = Request(self._offer.brief, state.view, self._audience.reader is not None, state.memo)
-        self._relay.early = self._calls.listen(self._max_calls, request.stream)
+        self._relay.early = self._calls.listen(self._rules.max_calls, request.stream)
         try:
             reply = yield from choice.ask(setup.protocol, setup.model, request, self._relay.hear)
             self._relay.end_reply()
@@ -79,12 +84,13 @@ class Asker:
             if error.kind != "context" or refusals == MAX_REFUSALS or self._relay.shown:
                 raise
             refused = error
-        before = self._room.size(self._offer.brief)
-        for share in (0.9, 0.45):  # the window is smaller than the request, and that is all that is known
-            window = max(min(int(before * share), self._window() or before), 500)
+        before, used = self._room.size(self._offer.brief), self._room.used(self._offer.brief)
+        stated = int(found[1]) if (found := re.search(_STATED, str(refused))) else before
+        for guess in (before - 0.1 * used, before - 0.55 * used, 0.45 * before):  # it is smaller than the request
+            window = max(min(int(guess), stated, self._window() or before), 500)
             yield from self._room.compact(window, self._offer.brief, refused=True)
             self._update()
-            if self._room.size(self._offer.brief) < 0.9 * before:
+            if self._room.size(self._offer.brief) < before - 0.1 * used:
                 return None
         cause = "The prompt, with the system prompt and the tools, is too large for the model's window."
         raise ModelError(f"{cause} {refused}", kind="context", status=refused.status)
@@ -97,7 +103,8 @@ class Asker:
         window = self._window()
         self._calls.tools = self._offer.update(self._journal.state, window)
         if window:
-            self._calls.handles.limit = min(MAX_CHARACTERS, max(window, 600))  # about a quarter of the window
+            room = self._room.room(window, self._offer.brief)
+            self._calls.handles.limit = min(MAX_CHARACTERS, max(room, 600))  # in characters, so about a quarter of it
         return window
 
     @cached_property

@@ -20,7 +20,7 @@ def reader(name: str) -> Function:
         handle: Annotated[str, "Such as handle://3"],
         search: Annotated[str, "Plain text to find. Gives the lines that have it."] = "",
         offset: Annotated[int, "The character to start at."] = 0,
-    ) -> str:
+    ) -> object:
         """Read a page of a large result by its handle, or search it."""
         job = RUNNING.get()
         assert isinstance(job, CallJob)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 
 class Calls:
+    max_tokens: int | None = None
     harness: Harness | None = None
 
     def __init__(self, tools: Toolset, journal: Journal, audience: Audience, data: Any) -> None:
@@ -65,7 +66,7 @@ class Calls:
                     return (yield from self.reject(call, error))
             else:
                 name = self.tools.functions[call.name].name
-                self._journal.append(Asked(call.id, (Pending(call.id, name, call.arguments),)))
+                self._journal.append(Asked(call.id, (Pending(call.id, name, self.handles.shown(call.arguments)),)))
         return None
 
     def start(self, step: Start) -> Flow[None]:
@@ -176,6 +177,9 @@ class Calls:
         key = f"{self._journal.nonce}-{self._first + place + 1}"  # a call's id is not final while its reply streams
         job = self._bound(call, key)
         job.in_program, job.harness = self._journal.state.program is not None, self.harness
+        if self.max_tokens:
+            usage = self._journal.state.usage
+            job.budget = self.max_tokens - usage.input_tokens - usage.output_tokens
         if job.function.nests and (turn := self._journal.state.turn):
             job.journal = self._journal.child(key)
             job.answers = [replace(each, id=each.id[len(call.id) + 1 :]) for each in turn.passed_in.get(call.id, ())]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
-from toolhand.engine.compaction import ALL_ACTIONS, actions_done
+from toolhand.engine.compaction import ALL_ACTIONS, actions_done, clipped
 from toolhand.errors import ArgumentError
-from toolhand.messages import Json
+from toolhand.messages import Image, Json
 from toolhand.stores.journal import Journal
 from toolhand.tools.results import MAX_CHARACTERS, Walk, as_text
 
@@ -36,17 +36,11 @@ class Handles:
         """The arguments with the real object for each string that is a handle and no more, and those objects' ids."""
         held: set[int] = set()
 
-        def visit(value: Any) -> Any:
-            if type(value) is str:
-                if value.startswith("handle://") and re.fullmatch(r"handle://[\w.]+", value):
-                    held.add(id(value := self.get(value)))
-            elif type(value) is dict:
-                return {key: visit(item) for key, item in value.items()}
-            elif type(value) is list:
-                return [visit(item) for item in value]
+        def real(handle: str) -> Any:
+            held.add(id(value := self.get(handle)))
             return value
 
-        return visit(arguments), held
+        return _replaced(arguments, real), held
 
     def get(self, handle: str) -> Any:
         journal = self._journal
@@ -68,32 +62,64 @@ class Handles:
                 return result.content
         raise ArgumentError(f"The value of {handle} is gone from memory. It came from {result.name}.")
 
-    def read(self, handle: str, offset: int, search: str) -> str:
+    def shown(self, arguments: Json) -> Json:
+        """For whoever approves a call: with the text or JSON value in place of each handle that has one."""
+        from toolhand.stores.rows import copy_if_plain
+
+        shown: Json = _replaced(arguments, lambda handle: (copy_if_plain(self.get(handle)) or (handle,))[0])
+        return shown
+
+    def disowned(self, text: str) -> str:
+        """An answer for another conversation, where one of these handles would name some other value."""
+        own = self._journal.state.handles
+        gone = "[a value that cannot leave the agent which made it]"
+        return re.sub(r"handle://\d+(?:\.\d+)?", lambda m: gone if m[0] in own else m[0], text) if own else text
+
+    def read(self, handle: str, offset: int, search: str) -> str | list[str | Image]:
         handle = f"handle://{handle.strip().removeprefix('handle://')}"
-        if not isinstance(text := self.get(handle), str):
-            if found := self._kept(f"text of {handle}"):
-                text = found[0]
-            else:
-                self.keep({f"text of {handle}": (text := _as_text(text))})
+        text = self._text(handle)
         if not 0 <= offset <= len(text):
             raise ValueError(f"offset must be from 0 to {len(text)}.")
         room = min(_PAGE, self.limit // 2)
         if search:
             return _search(text, search, offset, room)
-        end = min(offset + room, len(text))
+        end = offset + len(page := clipped(text[offset : offset + room], room))
         more = f"Go on with offset={end}." if end < len(text) else "That is the end."
-        return f"{text[offset:end]}\n[Characters {offset} to {end} of {len(text)}. {more}]"
+        page = f"{page}\n[Characters {offset} to {end} of {len(text)}. {more}]"
+        images = () if offset or "." in handle else self._journal.state.handles[handle].images
+        return [page, *images] if images else page
+
+    def _text(self, handle: str) -> str:
+        state = self._journal.state
+        if (result := state.handles.get(handle)) and not result.handles and handle != ALL_ACTIONS:
+            return result.content  # it was set aside, and its object may have changed since
+        if isinstance(value := self.get(handle), str):
+            return value
+        # An action may have changed the object in place. Those of an open turn are not listed yet.
+        age = len(state.actions) + sum(state.ran.get(id) == "action" for id in getattr(state.turn, "starts", ()))
+        if not (found := self._kept(key := f"text of {handle}")) or found[0][1] != age:
+            found = ((_as_text(value), age),)
+            self.keep({key: found[0]})
+        return str(found[0][0])
 
     def _kept(self, key: str) -> tuple[Any] | None:
         found: tuple[Any] | None = (objects := self._journal.memo.get("objects")) and objects.get(key)
         return found
 
 
+def _replaced(value: Any, get: Callable[[str], Any]) -> Any:
+    if type(value) is str:
+        return get(value) if value.startswith("handle://") and re.fullmatch(r"handle://[\w.]+", value) else value
+    if type(value) is dict:
+        return {key: _replaced(item, get) for key, item in value.items()}
+    return [_replaced(item, get) for item in value] if type(value) is list else value
+
+
 def _as_text(value: Any) -> str:
     """A row, an item or a key to each line, so that a search gives whole ones."""
-    from toolhand.tools.previews import csv
+    from toolhand.tools.previews import csv, is_table
 
-    if hasattr(value, "write_csv") or hasattr(value, "to_csv"):
+    if is_table(value):
         return csv(value)
     walk = Walk(_MOST_SPELT)
     is_array = type(value).__module__ == "numpy" and value.size < _MOST_SPELT // 10
@@ -117,5 +143,5 @@ def _search(text: str, wanted: str, offset: int, room: int) -> str:
         offset = min(len(text), found.end() + 200) if end < 0 else end
         line, counted = line + text.count("\n", counted, begin), begin
         hits.append(f"Line {line}, offset {begin}: {text[begin:offset]}")
-        room -= len(hits[-1])
+        room -= len(hits[-1].encode(errors="replace"))
     return "\n".join(hits) or f"Nothing matches {wanted[:100]!r}. The search is for plain text, in any case."

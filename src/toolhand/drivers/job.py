@@ -41,6 +41,7 @@ class CallJob(Job):
 
     outcome: tuple[ToolResult, Source] | None = None
     usage: Usage | None = None  # of the agents that ran inside it
+    budget = float("inf")  # the tokens that its run had left for them
     timed_out = False
     _span: Any = None
     journal: Journal | None = None  # for an agent inside it, with the answers that it waits for
@@ -91,12 +92,12 @@ class CallJob(Job):
         error = self.error
         if error is None:
             handle, limit, reader = f"handle://{self._key.rpartition('-')[2]}", self.handles.limit, self.handles.reader
-            value = drained(self.value) if self.in_program else self.value
+            value = drained(self.value) if reader and type(self.value) is not str else self.value
             text, images, objects = present(value, handle, limit, reader) if reader else (*render(value), {})
             if self.in_program:
                 self.plain, inside = for_program(value, handle, limit)
                 objects |= inside
-            result, source = self._ending("ok", text, self.value, images)
+            result, source = self._ending("ok", text, value, images)
             if objects:
                 self.handles.keep(objects)
                 result = replace(result, handles=tuple(objects))

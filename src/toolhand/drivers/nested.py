@@ -12,12 +12,12 @@ from toolhand.drivers.run import Run
 from toolhand.drivers.streams import acomplete, complete
 from toolhand.engine.journal import Decided
 from toolhand.errors import LimitError, ModelError, ToolhandError
-from toolhand.events import CallFinished, Event, ReplyReceived, RunFailed
+from toolhand.events import CallFinished, CallStarted, Event, ReplyReceived, RequestStarted, RunFailed, ViewCompacted
 from toolhand.messages import Usage, User
 from toolhand.prompts import read_prompt
 from toolhand.result import Result
 from toolhand.tools.function import Function
-from toolhand.tools.job import RUNNING
+from toolhand.tools.job import RUNNING, Job
 
 MAX_DEPTH = 16
 
@@ -31,16 +31,16 @@ def as_function(prepare: Callable[..., Run], typed: bool, name: str, description
 
     def ask(prompt: Annotated[str, "The whole task. It sees nothing else of this conversation."]) -> Any:
         with _Inner(prepare, prompt) as run:
-            return answer(complete(run))
+            return answer(complete(run), run)
 
     async def aask(prompt: str) -> Any:
         with _Inner(prepare, prompt) as run:
-            return answer(await acomplete(run))
+            return answer(await acomplete(run), run)
 
-    def answer(result: Result) -> Any:
+    def answer(result: Result, run: Run) -> Any:
         if result.status == "paused" and isinstance(RUNNING.get(), CallJob):
             raise Suspended(result.pending)
-        return result.output if typed else result.text
+        return result.output if typed else run.calls.handles.disowned(result.text)
 
     function = Function(ask, name=name, description=description)
     function.async_twin, function.nests = Function(aask), True
@@ -80,8 +80,18 @@ class _Inner:
             source = event.source
             self._calls.append(f"{source.name}({str(source.arguments)[:200]}) -> {source.content[:200]}")
         if isinstance(job, CallJob):
-            if isinstance(event, ReplyReceived):
-                job.usage = (job.usage or Usage()) + event.reply.usage
+            if isinstance(event, RequestStarted | CallStarted) and not event.depth:
+                _check_budgets(job)
+            elif isinstance(event, ReplyReceived | ViewCompacted):
+                job.usage = (job.usage or Usage()) + (event.reply if isinstance(event, ReplyReceived) else event).usage
             job.emit(replace(event, depth=event.depth + 1))
         if job and job.given_up and not job.loop and not isinstance(event, CallFinished | RunFailed):
             raise _Abandoned
+
+
+def _check_budgets(job: Job | None) -> None:
+    """An agent spends from the budget of each run around it."""
+    while job:
+        if isinstance(job, CallJob) and job.usage and job.usage.input_tokens + job.usage.output_tokens >= job.budget:
+            raise LimitError("The run around this one has reached its max_tokens.")
+        job = job.parent

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from datetime import datetime
 from time import perf_counter
 from typing import Any
@@ -11,18 +14,36 @@ from toolhand.drivers.calls import Calls
 from toolhand.drivers.plan import Plan
 from toolhand.effects import Blocking, Flow
 from toolhand.engine.compaction import handle
-from toolhand.engine.journal import Entered, Stepped
+from toolhand.engine.journal import Entered, Returned, Stepped
 from toolhand.engine.program import Program
 from toolhand.engine.turn import Turn
+from toolhand.errors import ArgumentError
 from toolhand.events import CallFinished, CallStarted
 from toolhand.messages import Call, ToolResult
 from toolhand.protocols.code import Failure, Sandbox, Wanted
 from toolhand.result import Source
 from toolhand.stores.journal import Journal
 from toolhand.tools.previews import present
-from toolhand.tools.results import MAX_CHARACTERS, Walk, shorten
+from toolhand.tools.results import MAX_CHARACTERS, Walk, encodable, shorten
+from toolhand.tools.threads import POOL
 
 _MOST_OUTPUT = 200 * MAX_CHARACTERS
+
+
+def _interruptible(work: Callable[..., Any], **arguments: Any) -> Any:
+    """Monty does not return for a signal, so the main thread waits where Ctrl-C can reach it."""
+    if threading.current_thread() is not threading.main_thread():
+        return work(**arguments)
+    future: Future[Any] = Future()
+
+    def settle() -> None:
+        try:
+            future.set_result(work(**arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    POOL.submit(settle)
+    return future.result()
 
 
 class Programs:
@@ -40,6 +61,8 @@ class Programs:
             self._calls.tools.functions[call.name].bind(call.arguments)
             if not isinstance(call.arguments["code"], str):
                 raise TypeError("code must be a string.")
+            if hazard := self._plan.library.hazard(call.arguments["code"]):
+                raise ArgumentError(hazard)
         except Exception as error:
             return (yield from self._calls.reject(call, error))
         self._journal.append(Entered(call.id, datetime.now().astimezone().isoformat()))
@@ -49,8 +72,9 @@ class Programs:
         journal, library = self._journal, self._plan.library
         program, answer = journal.state.program, dict[str, Any]()
         assert program
+        code = program.call.arguments["code"]
         if self._sandbox is None:
-            code, chance = program.call.arguments["code"], (program.clock, f"{journal.nonce} {program.call.id}")
+            chance = program.clock, f"{journal.nonce} {program.call.id}"
             if harness := self._calls.harness:
                 chance = harness.chance(code, *chance)
             self._began = perf_counter()
@@ -63,13 +87,13 @@ class Programs:
                 why = f"The program stopped in line {self._wanted.line}, at {self._wanted.name}. {result.content}"
                 return (yield from self._end(program, program.ended(why, "denied" if step.denied else "failed")))
             answer = self._answer(step, result)
-        outcome = yield Blocking(lambda: sandbox.advance(**answer))
+        outcome = yield Blocking(lambda: _interruptible(sandbox.advance, **answer))
         if isinstance(outcome, Wanted):
             self._wanted, self._count = outcome, self._count + 1
             if self._count > len(program.steps):
-                return journal.append(Stepped(library.read(outcome, f"step{journal.state.count + 1}")))
+                return journal.append(Stepped(library.read(outcome, f"step{journal.state.count + 1}", code)))
             recorded = program.steps[self._count - 1].calls[0]
-            if library.read(outcome, recorded.id) == recorded:
+            if library.read(outcome, recorded.id, code) == recorded:
                 return None
         if isinstance(outcome, Failure):
             printed = f"It printed:\n{shorten(sandbox.printed)[-4000:]}\n" if sandbox.printed else ""
@@ -106,6 +130,8 @@ class Programs:
             text.strip() or "The program printed nothing.", name, handles.limit, self._plan.reader
         )
         handles.keep(objects)
+        if objects and self._journal.store:
+            self._journal.append(Returned(call.id, encodable(objects[name])))
         if failed := program.report(("failed",)):
             text = f"{text}\n[These calls failed:\n{failed}]"
         images = [image for step in program.steps for each in step.results.values() for image in each.images]

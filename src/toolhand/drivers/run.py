@@ -122,7 +122,7 @@ class Run:
         if limits.actions not in ("run", self._actions) and self._actions != "deny":  # it began under a stricter agent
             self._actions, guards = limits.actions, plan.guards_under(limits.actions)
         self._rules = Rules(plan.paces, max_calls, max_attempts, guards, max_tokens)
-        self._asker = Asker(plan, self._journal, self.calls, self.audience, self._relay, max_calls)
+        self._asker = Asker(plan, self._journal, self.calls, self.audience, self._relay, self._rules)
         if not state.turns:
             self._journal.sources = {}
         if self._journal.store and state.open:

@@ -13,7 +13,7 @@ from toolhand.messages import Assistant, Call, Message, ToolResult, User
 BYTES_PER_TOKEN = 3.3  # less than prose takes, since JSON and code take more tokens
 ALL_ACTIONS = "handle://0"
 REQUEST_FOR_NOTES = User("Give me your notes on our conversation so far.")
-_STUB = 160  # characters of a shelved result that stay in view
+_STUB = 160  # bytes of a shelved result that stay in view
 _LONGEST_VALUE = 200
 
 
@@ -28,16 +28,19 @@ def tokens(message: Message) -> int:
         size += sum(len(call.name) + len(repr(call.arguments)) + 90 for call in message.calls)
         if message.native and message.native.payload:  # it repeats what has been counted, beside the reasoning
             size = max(size, len(repr(message.native.payload)))
-    return int(size / BYTES_PER_TOKEN) + 1500 * len(getattr(message, "images", ()))
+    images = getattr(message, "images", ())  # a server may refuse one for its bytes alone
+    return int(size / BYTES_PER_TOKEN) + sum(max(1500, len(image.data) // 1000) for image in images)
 
 
 def worth_shelving(message: Message) -> bool:
-    return isinstance(message, ToolResult) and (len(message.content) > 2 * _STUB or bool(message.images))
+    if not isinstance(message, ToolResult):
+        return False
+    return bool(message.images) or len(clipped(message.content, 2 * _STUB)) < len(message.content)
 
 
 def shelved(result: ToolResult, number: int) -> ToolResult:
     rest = f"[Set aside to save room. The whole result is {handle(number)}]"
-    return replace(result, content=f"{result.content[:_STUB]}… {rest}", images=())
+    return replace(result, content=f"{clipped(result.content, _STUB)}… {rest}", images=())
 
 
 def place_to_cut(view: Sequence[Message], start: int, room: int) -> int:
@@ -65,25 +68,35 @@ def transcript(messages: Sequence[Message]) -> list[str]:
 
 
 def within(lines: Sequence[str], room: int) -> str:
-    """At most `room` characters. The longest lines are shortened first, and only then is the middle left out."""
+    """About `room` bytes. The longest lines are shortened first, and only then is the middle left out."""
+    encoded = [line.encode(errors="replace") for line in lines]
     most, left = room, room
-    for count, length in enumerate(sorted(map(len, lines))):
+    for count, length in enumerate(sorted(map(len, encoded))):
         if length + 1 > (share := left // (len(lines) - count)):
-            most = max(share - 2, 80)
+            most = max(share - 4, 80)
             break
         left -= length + 1
-    text = "\n".join(line if len(line) <= most else f"{line[:most]}…" for line in lines)
-    return text if len(text) <= room else f"{text[: room // 2]}\n…\n{text[-room // 2 :]}"
+    text = b"\n".join(line if len(line) <= most else line[:most] + "…".encode() for line in encoded)
+    if len(text) > room:
+        text = text[: room // 2] + "\n…\n".encode() + text[len(text) - room // 2 :]
+    return text.decode(errors="ignore")
+
+
+def clipped(text: str, room: int) -> str:
+    """Its start, in at most `room` bytes. Tokens follow bytes, and many scripts take three to a character."""
+    return text[: len(text[:room].encode(errors="replace")[:room].decode(errors="ignore"))]
 
 
 def actions_done(actions: Sequence[tuple[Call, ToolResult]], room: int | None = None) -> str:
-    """The actions in order, a tool's name once for each stretch. The latest stay if `room` characters are too few."""
+    """The actions in order, a tool's name once for each stretch. The latest stay if `room` bytes are too few."""
     told: list[tuple[str, str]] = []
     size = 0
     for call, result in reversed(actions):
         words = spelt(call, whole=room is None) or "()"
         words += {"ok": "", "failed": " (failed)"}.get(result.status, " (outcome unknown)")
-        size += len(words) + 2 + (0 if told and told[-1][0] == call.name else len(call.name) + 3)
+        size += (
+            len(words.encode(errors="replace")) + 2 + (0 if told and told[-1][0] == call.name else len(call.name) + 3)
+        )
         if room is not None and size > room:
             break
         told.append((call.name, words))

@@ -24,6 +24,7 @@ class History(Struct, frozen=True, tag="history"):
     """The conversation starts over from these messages, in which each call has its result."""
 
     messages: tuple[Message, ...] = ()
+    actions: tuple[str, ...] = ()  # the tools that they call and that may change the world
 
 
 class Started(Struct, frozen=True, tag="started"):

@@ -9,7 +9,8 @@ from toolhand.engine.compaction import spelt, within
 from toolhand.engine.turn import Turn
 from toolhand.messages import Call, Status, ToolResult
 
-_REPORT = 8000  # characters
+_REPORT = 8000  # bytes
+_READS = 100  # observations that a report lists. It lists every action
 
 
 @dataclass
@@ -30,8 +31,12 @@ class Program:
         results = {each.call_id: each for step in self.steps for each in step.results.values()}
         results |= {each.call_id: each for each in also}
         lines = [
-            f"{call.name}({spelt(call)}) -> {result.content[:300]}"
+            (f"{call.name}({spelt(call)}) -> {result.content[:300]}", step.last_pace in ("serial", "overlap"))
             for step in self.steps
             if (result := results.get((call := step.calls[0]).id)) and result.status in statuses
         ]
-        return within(lines, max(_REPORT, 90 * len(lines)))
+        reads = [index for index, (_, only_reads) in enumerate(lines) if only_reads]
+        left_out = set(reads[_READS // 2 : -_READS // 2])
+        told = [line for index, (line, _) in enumerate(lines) if index not in left_out]
+        told += [f"({len(left_out):,} more, which only read, are not listed)"] * bool(left_out)
+        return within(told, max(_REPORT, 90 * len(told)))

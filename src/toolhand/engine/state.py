@@ -131,6 +131,7 @@ def _user(state: State, message: User) -> None:
     else:
         state.begin(message)
         state.open = True
+        _skip_named(state, message)
     state.view.append(message)
 
 
@@ -172,7 +173,8 @@ def _result(state: State, result: ToolResult) -> None:
     state.turn = None
     for call in turn.calls:
         result = turn.results[call.id]
-        if state.ran.get(call.id) == "action" and result.status != "skipped":
+        by_hand = call.id in turn.verdicts and result.status == "ok"
+        if by_hand or (state.ran.get(call.id) == "action" and result.status != "skipped"):
             state.actions.append((call, result))
         if state.program:
             return
@@ -271,14 +273,22 @@ def _compacted(state: State, entry: Compacted) -> None:
     state.show(messages)
 
 
+def _skip_named(state: State, message: Message) -> None:
+    """Numbers go on after any handle from outside, so that another conversation's is never taken for ours."""
+    if "handle://" in message.content:
+        state.count = max([state.count, *map(int, re.findall(_NAMED, message.content))])
+
+
 def _history(state: State, history: History) -> None:
     state.system = tuple(m for m in history.messages if isinstance(m, System))
     state.show([m for m in history.messages if not isinstance(m, System)])
-    # Numbers go on after any handle that the history names, so that another conversation's is never taken for ours.
-    named = [int(n) for m in history.messages if "handle://" in m.content for n in re.findall(_NAMED, m.content)]
-    state.count = max([state.count, *named])
+    calls = {call.id: call for m in history.messages if isinstance(m, Assistant) for call in m.calls}
+    for message in history.messages:
+        _skip_named(state, message)
     for message in history.messages:
         if isinstance(message, ToolResult):
             state.call_ids[message.call_id] = state.count = state.count + 1
+            if message.name in history.actions and message.status in ("ok", "failed", "cut_off"):
+                state.actions.append((calls[message.call_id], message))
     state.open = False
     state.begin(None)

@@ -41,6 +41,8 @@ def _weight(value: Any, depth: int) -> int:
         if hasattr(type(value), "memory_usage"):  # pandas would look at every cell to size its text
             head = value.head(100)
             return sys.getsizeof(head) * len(value) // max(len(head), 1)
+        if hasattr(type(value), "estimated_size"):  # polars
+            return int(value.estimated_size())
         size = max(sys.getsizeof(value), getattr(value, "nbytes", 0))
         parts = getattr(value, "__dict__", value) if not isinstance(value, dict) else value
         if depth and isinstance(parts, dict | list | tuple | set) and parts:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
 from itertools import islice
 from typing import Any
+
+from msgspec import to_builtins
 
 from toolhand.messages import Image
 from toolhand.tools.results import Walk, encodable
 
 MAX_INNER = 50  # objects inside one result that get handles of their own
+MAX_INNER_FOR_PROGRAM = 500
 MAX_DRAINED = 100_000  # items of an iterator, which may be endless
 MAX_FOR_PROGRAM = 64_000_000  # characters, roughly
 _LONGEST_PREVIEW = 4000
@@ -74,7 +79,9 @@ def _size(value: Any, text: str) -> str:
         else ""
     )
     kind = "list" if type(value) is _Start else type(value).__name__
-    return f"a {kind}" + (f" of {len(value):,} items{keys}" if isinstance(value, Sized) else "")
+    with suppress(Exception):  # many have no length, and a range's may be too large to give
+        return f"a {kind} of {len(value):,} items{keys}"
+    return f"a {kind}"
 
 
 class _Describing(Walk):
@@ -88,13 +95,15 @@ class _Describing(Walk):
 
     def simpler(self, value: Any) -> Any:
         room = self._room if value is self._whole else self._room // 8
-        about = _table(value, room) or _array(value, room)
-        if about is None:
-            simple = super().simpler(value)
-            if not isinstance(simple, str) or not _is_opaque(value, simple):
-                return simple
-            about = f"a {type(value).__name__}: {simple[:room]}{'…' * (len(simple) > room)}"
-        if len(self.objects) >= MAX_INNER:
+        try:
+            if (about := _table(value, room) or _array(value, room)) is None:
+                simple = to_builtins(value) if self._bare and type(value) is timedelta else super().simpler(value)
+                if not isinstance(simple, str) or not _is_opaque(value, simple, self._bare):
+                    return simple
+                about = f"a {type(value).__name__}: {simple[:room]}{'…' * (len(simple) > room)}"
+        except Exception as error:  # the next tool may still have a use for it
+            about = f"a {type(value).__name__} that cannot be shown: {type(error).__name__}"
+        if len(self.objects) >= (MAX_INNER_FOR_PROGRAM if self._bare else MAX_INNER):
             self.overfull = True
             return about
         handle = self._handle if value is self._whole else f"{self._handle}.{len(self.objects) + 1}"
@@ -102,21 +111,25 @@ class _Describing(Walk):
         return handle if self._bare else f"{handle} holds {about}"
 
 
-def _is_opaque(value: Any, text: str) -> bool:
+def _is_opaque(value: Any, text: str, for_program: bool) -> bool:
+    """Bytes that a program got as text, and passed on, would be read as base64."""
     kind = type(value)
     if isinstance(value, bytes | bytearray | memoryview):
-        return text.startswith(f"[{len(bytes(value)):,} bytes of binary")
+        return for_program or text.startswith(f"[{len(bytes(value)):,} bytes of binary")
     has_text_form = hasattr(kind, "isoformat") or hasattr(kind, "__fspath__") or isinstance(value, BaseException)
     return kind is object or not (has_text_form or kind.__module__.partition(".")[0] in _SPEAK_FOR_THEMSELVES)
 
 
+def is_table(value: Any) -> bool:
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
+    return any(package in ("pandas", "polars") and name in ("DataFrame", "Series") for package, name in kinds)
+
+
 def _table(value: Any, room: int) -> str | None:
     """A pandas or polars table: its shape, columns, types and first rows."""
-    if type(value).__module__.partition(".")[0] not in ("pandas", "polars") or not hasattr(value, "head"):
+    if not is_table(value):
         return None
     frame = value if hasattr(value, "columns") else value.to_frame()
-    if not hasattr(frame, "shape"):
-        return None
     rows, width = frame.shape
     columns = ", ".join(f"{name} ({kind})" for name, kind in islice(zip(frame.columns, frame.dtypes, strict=True), 200))
     count = rows if rows <= 100 else 10
@@ -127,8 +140,11 @@ def _table(value: Any, room: int) -> str | None:
 
 
 def csv(frame: Any) -> str:
-    if hasattr(frame, "write_csv"):
-        return str(frame.write_csv())
+    if not hasattr(frame, "to_csv"):  # polars, which has no CSV for a column of lists, records or bytes
+        frame = frame if hasattr(frame, "columns") else frame.to_frame()
+        with suppress(Exception):
+            return str(frame.write_csv())
+        return "\n".join(Walk(MAX_FOR_PROGRAM).text(row) for row in frame.iter_rows(named=True))
     numbered = frame.index.names == [None] and frame.index.equals(frame.reset_index(drop=True).index)
     return str(frame.to_csv(index=not numbered, lineterminator="\n"))
 

@@ -19,8 +19,11 @@ SIGNS: tuple[tuple[Kind, str], ...] = (
     ("auth", r"API_KEY_INVALID|invalid_api_key|authentication_error|(incorrect|invalid) api key|api key not valid"),
     (
         "context",
-        r"context_length_exceeded|prompt is too long|prompt_too_long|max(imum)? context length|exceed_context_size"
-        r"|reduce the length of the messages|number of tokens allowed|exceeds the (available )?context",
+        r"context[_ ](length|window|size)[_ ](has been )?(is )?exceed|prompt[_ ](is )?too[_ ]long|exceed_context_size"
+        r"|max(imum)? (context|prompt) length|reduce the length of the messages|number of tokens allowed"
+        r"|(exceeds?|(greater|longer) than) (the )?(available |model's |maximum )?(context|model length)"
+        r"|input is too long|exceeded model token limit|prompt token count of \d+ exceeds|prompt exceeds max length"
+        r"|range of input length|request_too_large|max_new_tokens` must be <=",
     ),
     (
         "no_tools",
@@ -59,7 +62,7 @@ def failure(status: int, body: bytes | Any) -> ModelError:
 
 
 def _kind(text: str, status: int, *, is_json: bool) -> Kind:
-    if status in (413, 429) and "Request too large" in text:  # more than a whole minute's tokens: no wait helps
+    if status == 413 or (status == 429 and "Request too large" in text):  # more than a minute's tokens: no wait helps
         return "context"
     if is_json or status < 500:
         for kind, sign in SIGNS:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import builtins
 import keyword
+import re
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
+
+import msgspec
 
 from toolhand.errors import UsageError
 from toolhand.messages import Call
 from toolhand.models.request import Spec
+from toolhand.protocols.code.hazards import eager_action
 from toolhand.protocols.code.sandbox import SECONDS, Wanted
 from toolhand.protocols.grammar.signatures import signature
 from toolhand.tools.function import Function
@@ -20,10 +25,14 @@ from toolhand.tools.signature import result_type
 from toolhand.tools.toolset import Toolset
 
 MAX_ARGUMENTS = 16_000_000  # characters, roughly
+_SPELT_BY_MONTY = (
+    r"(?s)range\([-\d, ]+\)|dict_(keys|values|items)\(\[.*\]\)|<([\w.]+ object(; .*)?|function .* at 0x\w+)>"
+)
 _INSTRUCTIONS = f"""Use the functions below by giving {{runner}} a Python program. Do the whole job in one program \
 where you can: loop, filter and add up there, and print only what you need to see.
-- The functions are defined already, and are not async. They take and return JSON values, so a record is a dict and a \
-date is ISO text. One that fails raises RuntimeError. Call them in loops and comprehensions, not through map or key=.
+- The functions are defined already, and are not async. They take and return JSON values, so a record is a dict, and \
+keys, decimals and ISO dates are text. One that fails raises RuntimeError. Call them in loops and list comprehensions, \
+not through map or key=. A generator expression is worked out whole, so to stop early use for and break.
 - A string such as "handle://3" stands for an object. Pass it on to a function.
 - Each program starts afresh, and may compute for {SECONDS} seconds. It has no files and no network.
 - You may import json, re, math, datetime, collections, itertools, functools, statistics, decimal and csv. There is no \
@@ -50,7 +59,12 @@ class Library:
     def instructions(self, names: Iterable[str], runner: str) -> str:
         return "\n\n".join([_INSTRUCTIONS.format(runner=runner), *map(self._signature, names)])
 
-    def read(self, wanted: Wanted, id: str) -> Call:
+    def hazard(self, code: str) -> str | None:
+        """Why a program must not start, if there is a reason."""
+        actions = {shown for shown, name in self.names.items() if not self._tools.functions[name].mark.reads}
+        return eager_action(code, actions, self.names.keys())
+
+    def read(self, wanted: Wanted, id: str, code: str) -> Call:
         name = self.names[wanted.name]
         places = [*self._tools.functions[name].parameters.get("properties", ())]
         given = dict(zip(places, wanted.positional, strict=False))
@@ -60,7 +74,7 @@ class Library:
             )
         if twice := given.keys() & wanted.keywords:
             return Call(id, name, {}, f"{min(twice)} was given twice.")
-        walk = _Arguments(MAX_ARGUMENTS)
+        walk = _Arguments(code)
         try:
             arguments = walk.visit(given | wanted.keywords, 0)
         except TypeError as error:
@@ -76,7 +90,22 @@ class Library:
 
 
 class _Arguments(Walk):
+    """Refuses what would otherwise reach the tool as a description of itself."""
+
+    def __init__(self, code: str) -> None:
+        super().__init__(MAX_ARGUMENTS)
+        self._code = code
+
+    def visit(self, value: Any, depth: int) -> Any:
+        if type(value) is str and re.fullmatch(_SPELT_BY_MONTY, value) and value not in self._code:
+            raise TypeError(f"{value[:60]} is not a JSON value. Give a list, a dict, text or a number.")
+        return super().visit(value, depth)
+
     def simpler(self, value: Any) -> Any:
+        if isinstance(value, bytes | bytearray):
+            raise TypeError("Bytes are not a JSON value. Give text, which is base64 where the function takes bytes.")
+        if isinstance(value, timedelta):
+            return msgspec.to_builtins(value)
         if type(value).__module__.startswith("pydantic_monty"):  # an object of the program's own
             if not hasattr(value, "attributes"):
                 raise TypeError("An argument is not a JSON value.")
