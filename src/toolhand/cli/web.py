@@ -40,7 +40,7 @@ def web(source: str, port: int | None, **options: Any) -> None:
     from toolhand.web.home import at_home
 
     address, keywords, token = _free(port), agent_keywords(**options), secrets.token_urlsafe(24)
-    with at_home(load_tools(source)) as tools:
+    with at_home(lambda: load_tools(source)) as tools:
         title = "MCP server" if "://" in source else PurePath(source).name  # a URL may hold a key
         # A fragment is sent to no server, and so is in no log.
         run(app(Agent(tools=tools, **keywords), token=token, title=title), address, path=f"/#token={token}")

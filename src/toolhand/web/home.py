@@ -21,9 +21,10 @@ T = TypeVar("T")
 
 
 @contextmanager
-def at_home(loading: AbstractContextManager[Toolset]) -> Iterator[list[Function]]:
-    """The functions that `loading` gives. It is entered and left on their thread."""
+def at_home(load: Callable[[], AbstractContextManager[Toolset]]) -> Iterator[list[Function]]:
+    """The functions that `load` gives. It is called, entered and left on their thread."""
     home = Gate("source")
+    loading = _on(home, load)
     functions = _on(home, loading.__enter__).functions.values()
     try:
         # All that use the thread share one gate, so that a call waits there, where Stop can still take it back.

@@ -156,7 +156,7 @@ class Transcript:
         source, value = self._journal.sources.get(result.call_id), None
         if result.status == "ok":
             value = source.output if source else (self._journal.value(result.call_id) or (result.content,))[0]
-        shown = show_result(result.content, value)
+        shown = show_result(result.content, value, source.exception if source else None)
         self.feed.update(item, state=result.status, result=shown, images=self._keep(result.images), progress=None)
 
     def _keep(self, images: tuple[Image, ...]) -> list[int]:
@@ -218,7 +218,8 @@ class Transcript:
         self.feed.update(item, start=start, seconds=event.seconds)
         if event.depth:
             state = "ok" if source.error is None else "failed"
-            self.feed.update(item, state=state, result=show_result(source.content, source.output), progress=None)
+            shown = show_result(source.content, source.output, source.exception)
+            self.feed.update(item, state=state, result=shown, progress=None)
 
 
 def _tokens(usage: Usage) -> Json:

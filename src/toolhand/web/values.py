@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from traceback import format_exception
 from typing import Any
 
 import msgspec
@@ -38,7 +39,7 @@ def show_arguments(arguments: Json, *, whole: bool = False) -> list[tuple[str, s
     return shown
 
 
-def show_result(content: str, value: Any) -> Json:
+def show_result(content: str, value: Any, error: BaseException | None = None) -> Json:
     """`content` is what the model saw, and `value` the real object, if there is one."""
     shown: Json = {"text": clip(content), "brief": " ".join(content[:300].split())}
     if 80 < len(content) <= MAX_TEXT and content[0] in "[{" and not isinstance(value, str):
@@ -47,7 +48,17 @@ def show_result(content: str, value: Any) -> Json:
     with suppress(Exception):  # an object's own code may raise anything
         if table := _frame(value) or _records(value):
             shown["table"] = table
+        if isinstance(error, Exception):
+            shown["traceback"] = _traceback(error)
     return shown
+
+
+def _traceback(error: Exception) -> str:
+    """From the tool's own first frame on."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("toolhand."):
+        frames = frames.tb_next
+    return "".join(format_exception(type(error), error, frames))[-MAX_TEXT:]
 
 
 class _Looking(Walk):
@@ -65,7 +76,7 @@ def _frame(value: Any) -> Json | None:
         return _table(head.columns, head.rows(), len(frame))
     names, rows = [*head.columns], [*head.iloc[:, :MAX_COLUMNS].itertuples(index=False, name=None)]
     if head.index.names != [None] or [*head.index] != [*range(len(head))]:
-        keys = head.index.to_frame(allow_duplicates=True).itertuples(index=False, name=None)
+        keys = [key if head.index.nlevels > 1 else (key,) for key in head.index]
         names = ["" if name is None else name for name in head.index.names] + names
         rows = [key + row for key, row in zip(keys, rows, strict=True)]
     return _table(names, rows, len(frame))
@@ -77,7 +88,10 @@ def _records(value: Any) -> Json | None:
     records = []
     for item in value[:MAX_ROWS]:
         walk = _Looking(MAX_TEXT)
-        if not isinstance(record := walk.visit(item, 0), dict) or walk.cut:
+        record = walk.visit(item, 0)
+        if type(item) is tuple and len(item) > 1:  # a database's row
+            record = dict(enumerate(record, 1))
+        if not isinstance(record, dict) or walk.cut:
             return None
         records.append(record)
     names = [*dict.fromkeys(name for record in records for name in record)]

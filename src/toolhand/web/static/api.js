@@ -32,8 +32,12 @@ export async function request(name, body = {}, signal = undefined) {
 
 export const call = async (...args) => (await request(...args)).json();
 
-const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-const shown = () => new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
+function rest(ms) {
+  return new Promise((wake) => {
+    setTimeout(wake, ms);
+    document.onvisibilitychange = wake;
+  });
+}
 
 /** Pass on a conversation's changes until `signal` ends it. `trouble` gets an error, or null once that is over. */
 export async function follow(conversation, signal, apply, trouble) {
@@ -52,7 +56,7 @@ export async function follow(conversation, signal, apply, trouble) {
       if (error instanceof Locked) return;
       failed = true;
     }
-    // A browser has six connections to a server for all its tabs, so one in the background gives its own up.
-    await (document.hidden ? shown() : sleep(failed ? 2000 : PACE));
+    // A browser has six connections to a server for all its tabs, so one in the background seldom takes one.
+    await rest(document.hidden ? 10_000 : failed ? 2000 : PACE);
   }
 }

@@ -75,12 +75,12 @@ function field(name, schema, required, wanted, root, depth) {
     const read = () => inner.read() ?? (wanted ? "null" : undefined);
     return { element: h("fieldset", h("legend", label), help, inner.element), read };
   }
-  const usual = "default" in schema ? JSON.stringify(schema.default) : "";
+  const usual = (schema.default ?? null) === null ? "" : JSON.stringify(schema.default);
   const choices = schema.enum ?? (schema.type === "boolean" ? [true, false] : null);
   let input;
   if (choices) {
     const option = (value) => h("option", { value: JSON.stringify(value) }, String(value));
-    const none = (!wanted || schema.nullable) && h("option", { value: "" }, usual ? `Default: ${usual}` : "");
+    const none = (!wanted || schema.nullable) && h("option", { value: "" }, usual ? `Default: ${usual}` : "–");
     input = h("select", none, choices.map(option));
   } else {
     const placeholder = usual || { array: "[…]", object: "{…}" }[schema.type] || "";

@@ -74,7 +74,7 @@ function call(picture) {
       h("span.name", item.name),
       h("span.given", item.arguments.map(([name, value]) => `${name}=${value.slice(0, 120)}`).join(", ")),
       item.progress && h("span.progress", item.progress),
-      item.state === "ok" && h("span.gist", gist),
+      item.state === "ok" && !images.length && h("span.gist", gist),
       item.approved && h("span.tag.approved", "approved"),
       word && !item.progress && h("span.tag.state", word),
       item.seconds !== undefined && h("span.time", duration(item.seconds)),
@@ -84,12 +84,13 @@ function call(picture) {
     drawn = now;
     const raw = result && h("pre.result", result.text);
     const rich = Boolean(table || images.length);
-    const plain = h("div.plain-parts", argumentList(item.arguments), raw && [h("h3", "Result"), raw]);
+    const plain = h("div.plain-parts", argumentList(item.arguments), raw);
     fill(
       body,
       table && grid(table),
       images.length > 0 && h("div.pictures", images.map(picture)),
       rich ? h("details.more", h("summary", table ? extent(table) : "Arguments, and what the model saw"), plain) : plain,
+      result?.traceback && h("details.more", h("summary", "Traceback"), h("div.plain-parts", h("pre", result.traceback))),
     );
     if (rich || sign === "failed" || sign === "unsure") details.open = true;
   };

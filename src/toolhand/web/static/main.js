@@ -123,6 +123,7 @@ function listen() {
 async function start() {
   takeToken();
   addEventListener("hashchange", () => (takeToken() ? location.reload() : about && route()));
+  addEventListener("storage", () => location.reload()); // another tab has brought a new token
   about = await call("about");
   $("source").textContent = about.title;
   $("model").textContent = about.model;
