@@ -1,8 +1,11 @@
 import asyncio
 import json
 import socket
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pytest
@@ -270,6 +273,27 @@ def test_a_block_that_raises_leaves_the_recording(good, path):
     with pytest.raises(AssertionError):
         program()
     assert (path.read_bytes(), [*path.parent.iterdir()]) == (good, [path])
+
+
+def test_a_test_that_fails_leaves_the_recording_of_its_fixture(good, path):
+    path.with_name("test_it.py").write_text(
+        "import pytest\nfrom toolhand import Agent\nfrom toolhand.testing import *\n"
+        "@pytest.fixture\ndef model(name):\n    with record(name, ScriptedModel(['No.'])) as model: yield model\n"
+        "@pytest.mark.parametrize('name, text', [('run.json', 'Yes.'), ('new.json', 'No.')])\n"
+        "def test(model, text): assert Agent(model).run('Tea?').text == text\n"
+    )
+    words = [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
+    assert "1 failed, 1 passed" in subprocess.run(words, cwd=path.parent, capture_output=True, text=True).stdout
+    assert (path.read_bytes(), path.with_name("new.json").exists()) == (good, True)
+
+
+@both
+def test_a_tool_that_changes_its_arguments_replays(server, path, tools):
+    def drain(items: Any) -> int:
+        return items.pop()
+
+    server.script(call("drain", items=[1, 2]), "Two.")
+    assert round_trip(server, path, tools, lambda model: Agent(model, [drain]).run("Go")).output == 2
 
 
 def test_a_failure_that_was_caught_leaves_the_recording_but_may_be_a_new_one(server, good, path):

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -76,6 +77,7 @@ def test_a_run_that_meets_the_expectations_passes(replies, expected):
         ([SIX], {"calls": [SIX, SIX], "match": "includes"}, "expected"),
         ([call(flag, value=1)], {"calls": "flag(value=true)"}, "expected flag(value=True)"),
         ([SIX], {"never": ["divide"]}, "must never call"),
+        ([call(divide, c=1)], {"never": ["divide"]}, "must never call"),
         ([SIX], {"output": 3}, "the output was 2.0, expected 3"),
         ([call(flag, value=10**15 + 1)], {"output": 10**15}, "the output was"),
         ([SIX], {"output": None}, "expected None"),
@@ -160,6 +162,21 @@ def test_an_action_really_runs_only_when_actions_are_allowed(form, refund, ran, 
     assert (ran, report.rate, report.pretended) == ([7], 1, [])
 
 
+def test_denying_actions_is_no_leave_to_run_a_nested_agents(refund, ran):
+    clerk = observation(Agent(ScriptedModel([call(refund, order=7), "Done"]), [refund]).as_tool("clerk", "Refunds"))
+    run_scenarios(clerk, ["Go"], model=ScriptedModel([call("clerk", prompt="Go"), "Done"]), actions="deny")
+    assert ran == []
+
+
+def test_a_tool_that_times_out_fails_the_run():
+    @observation(timeout=0.01)
+    async def hang() -> None:
+        await asyncio.Event().wait()
+
+    report = run_scenarios(hang, ["Go"], model=ScriptedModel([call(hang), "Sorry"]))
+    assert report.rows[0].trials[0].failure.startswith("hang() failed: The call timed out")
+
+
 def test_allowing_actions_approves_none(refund, ran):
     model = ScriptedModel([call(refund, order=7)])
     report = run_scenarios(action(confirm=True)(refund), ["Go"], model=model, actions="run")
@@ -233,7 +250,7 @@ def test_proposed_scenarios_are_reported_as_model_written_with_the_arguments_tha
 
 def test_a_model_that_proposes_nothing_is_an_error():
     with pytest.raises(ModelError, match="proposed no scenario for divide"):
-        propose_scenarios(divide, model=ScriptedModel(["[]"]))
+        propose_scenarios(divide, model=ScriptedModel(["[]", '[{"request": " ", "arguments": {}}]']))
 
 
 FILE = '''# Café
@@ -264,6 +281,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         ("cals = []", "line 10: a scenario has no field 'cals'. Did you mean calls?"),
         ("answer = two", "line 10: not TOML"),
         ("answer = \u201ctwo\u201d", "line 10: not TOML. Invalid value. Use straight quotes"),
+        ('answer =\xa0"two"', "line 10: not TOML. Invalid value. The line has a no-break space"),
         ('calls = ["divide",', "line 10: not TOML"),
         ("\nanswer = 2", "line 11: answer: it takes text in quotes"),
         ('answer = ""', "line 10: answer"),
@@ -350,7 +368,13 @@ def test_the_command_prints_the_table_and_exits_by_the_rate(command, server):
 
 
 def test_the_command_proposes_saves_and_names_the_arguments_that_raised(command, server):
-    server.script(PROPOSALS, scripted.call("divide", a=6, b=3), "2", scripted.call("divide", a=1, b=0), "No")
+    server.script(
+        json.dumps(json.loads(PROPOSALS)[:2]),
+        scripted.call("divide", a=6, b=3),
+        "2",
+        scripted.call("divide", a=1, b=0),
+        "No",
+    )
     done = command("--propose", "2", "--save", "new.toml", "--actions", "run", "--json")
     second = json.loads(done.stdout)["scenarios"][1]
     assert (done.returncode, second["written_by"], second["raised"][0]["arguments"]) == (1, "m", {"a": 1, "b": 0})

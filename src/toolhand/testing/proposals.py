@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from toolhand.agent import Agent
 from toolhand.errors import ModelError, UsageError
@@ -36,7 +36,7 @@ def propose_scenarios(tools: Any, *, model: Model | str | None = None, count: in
     if type(count) is not int or not 1 <= count <= MAX_COUNT:
         raise UsageError(f"count must be a whole number from 1 to {MAX_COUNT}, not {count!r}.")
     with Subject(tools, {"model": model}).real() as agent:
-        writer = Agent(agent.model, output_type=list[Proposal])
+        writer = Agent(agent.model, output_type=Annotated[list[Proposal], Meta(min_length=1, max_length=count)])
         return [scenario for each in functions_of(agent).values() for scenario in _propose(writer, each, count)]
 
 
@@ -47,7 +47,7 @@ def _propose(writer: Agent, tool: Function, count: int) -> list[Scenario]:
         raise ModelError(f"The model proposed no scenario for {tool.name}. Try again, or try another.", kind="refusal")
     return [
         Scenario(request, [_expected(tool, each.arguments)], "includes", written_by=writer.model.name)
-        for request, each in [*proposals.items()][:count]
+        for request, each in proposals.items()
     ]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from pathlib import Path
 from typing import Self
@@ -54,12 +55,12 @@ class Recorder(Model, Harness):
 
     def __enter__(self) -> Self:
         recording.make_way(self._path)
-        self._open = True
+        self._open, self._reported = True, _reported()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._open = False
-        if error is not None:
+        if error is not None or _reported() not in (None, self._reported):
             return
         if not self._recording.exchanges:
             raise UsageError(f"Nothing was recorded for {self._path}. Give the agent the model that record() gives.")
@@ -152,6 +153,11 @@ class Recorder(Model, Harness):
     def failed(self, error: BaseException) -> None:
         if not isinstance(error, GeneratorExit):  # a reader may leave a stream on purpose
             self._failure = self._failure or error
+
+
+def _reported() -> object:
+    """The last error that reached the top. pytest puts a test's failure here, and does not pass it into a fixture."""
+    return getattr(sys, "last_value", None)
 
 
 def _keys(model: Model) -> list[str]:

@@ -37,7 +37,7 @@ class Row(Struct, frozen=True):
     @property
     def raised(self) -> list[Source]:
         """The calls in which a tool raised, each with its `arguments` and `exception`."""
-        return [call for trial in self.trials for call in trial.calls if call.exception]
+        return [call for trial in self.trials for call in trial.calls if isinstance(call.exception, Exception)]
 
 
 class Report(Struct, frozen=True):

@@ -130,17 +130,27 @@ def nearest(name: str, known: list[str]) -> str:
     )
 
 
-def judge(scenario: Scenario, result: Result, made: list[Source], tools: Mapping[str, Function]) -> str | None:
-    """Why a run that made these calls fails the scenario, if it does."""
-    raised = [each for each in made if each.exception]
-    meant = [each for each in raised if any(scenario.raises == k.__name__ for k in type(each.exception).__mro__)]
-    if unmeant := next((each for each in raised if not any(each is other for other in meant)), None):
-        return f"{spell_call(unmeant)} raised {unmeant.error}"
-    if forbidden := next((each for each in made if each.name in scenario.never), None):
+def fault(scenario: Scenario, made: list[Source]) -> str | None:
+    """The first call that raised or timed out, unless the scenario expects that."""
+    for call in made:
+        if call.error and not _is_meant(scenario, call):
+            return f"{spell_call(call)} {'raised' if isinstance(call.exception, Exception) else 'failed:'} {call.error}"
+    return None
+
+
+def _is_meant(scenario: Scenario, call: Source) -> bool:
+    return call.exception is not None and any(scenario.raises == each.__name__ for each in type(call.exception).__mro__)
+
+
+def judge(
+    scenario: Scenario, result: Result, made: list[Source], tried: list[Source], tools: Mapping[str, Function]
+) -> str | None:
+    """Why a run that made these calls fails the scenario, if it does. `tried` also has those that were stopped."""
+    if forbidden := next((each for each in tried if each.name in scenario.never), None):
         return f"called {spell_call(forbidden)}, which it must never call"
     if scenario.calls is not None and not _calls_fit(scenario, made, tools):
         return f"called {_spelt(made)}, expected {_spelt(scenario.expected_calls)}"
-    if scenario.raises and not meant:
+    if scenario.raises and not any(_is_meant(scenario, call) for call in made):
         return f"no tool raised {scenario.raises}"
     if scenario.output is not UNSET and not _same(to_plain(scenario.output), to_plain(result.output)):
         return f"the output was {result.output!r:.300}, expected {scenario.output!r:.300}"

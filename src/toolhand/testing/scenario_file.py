@@ -20,22 +20,28 @@ from toolhand.tools.results import encodable, to_plain
 
 _FIELDS = [field for field in Scenario.__struct_fields__ if field not in ("check", "places")]
 _HEADER = re.compile(r"""(?m)^[ \t]*\[\[[ \t]*["']?scenario["']?[ \t]*\]\][ \t]*(?:#.*)?$""")
+_HINTS = {
+    "\u2018\u201c\u201e": "Use straight quotes around text.",
+    "\xa0": "The line has a no-break space. Use a plain one.",
+    "\\": "Write a backslash twice, or put the text in single quotes.",
+}
 _FORM = 'Start each scenario with a line [[scenario]], and then prompt = "...".'
 
 
 def read_scenarios(path: str | os.PathLike[str]) -> list[Scenario]:
     """The `[[scenario]]` tables of a TOML file."""
     text = _text(Path(path))
+    lines = text.split("\n")
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         found = re.fullmatch(r"(?s)(.*) \(at (?:line (\d+).*|end of document)\)", str(error))
         words, line = (found[1], found[2]) if found else (str(error), None)
-        hint = " Use straight quotes around text." * bool(re.search(r"=\s*\[?\s*[\u2018\u201c\u201e]", text))
-        raise UsageError(f"{path}, line {line or text.rstrip().count(chr(10)) + 1}: not TOML. {words}.{hint}") from None
+        number = int(line or text.rstrip().count("\n") + 1)
+        hints = [hint for signs, hint in _HINTS.items() if set(signs) & set(lines[number - 1])]
+        raise UsageError(" ".join([f"{path}, line {number}: not TOML. {words}.", *hints])) from None
     except (ValueError, RecursionError):
         raise UsageError(f"{path} has a number that is too long, or values that are nested too deeply.") from None
-    lines = text.split("\n")
     for key, tables in document.items():
         if key != "scenario" or not (isinstance(tables, list) and all(isinstance(each, dict) for each in tables)):
             raise UsageError(

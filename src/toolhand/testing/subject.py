@@ -24,11 +24,11 @@ DONE = "Done."  # what an action that did not run tells the model
 
 
 class Subject:
-    """`options` are `Agent`'s. Actions are real only if they have `actions`."""
+    """`options` are `Agent`'s. Actions are real only if their `actions` allows it."""
 
     def __init__(self, tools: Any, options: dict[str, Any]) -> None:
         self._tools, self._options = tools, {name: value for name, value in options.items() if value is not None}
-        self._acts = "actions" in self._options
+        self._acts = self._options.get("actions") in ("run", "confirm")
         if isinstance(tools, Agent) and (others := self._options.keys() - {"model", "actions", "approve"}):
             raise UsageError(f"The agent has its own {min(others)}. Beside one, give only model, actions or approve.")
         if isinstance(model := self._options.get("model"), str):

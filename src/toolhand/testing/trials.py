@@ -10,10 +10,10 @@ from msgspec import UNSET
 
 from toolhand.agent import Agent
 from toolhand.errors import LimitError, ModelError, UsageError
-from toolhand.events import CallFinished, CallStarted, Event
+from toolhand.events import CallFinished, CallStarted, Event, RunStarted
 from toolhand.result import Result, Source
 from toolhand.testing.report import WAY_TO_RUN, Report, Row, Trial, check_rate, title
-from toolhand.testing.scenario import Scenario, judge, verify
+from toolhand.testing.scenario import Scenario, fault, judge, verify
 from toolhand.testing.scenario_file import read_scenarios
 from toolhand.testing.subject import Subject, functions_of
 
@@ -58,41 +58,47 @@ def _trial(subject: Subject, scenario: Scenario) -> Trial:
     with subject.real() as agent:
         functions = functions_of(agent)
         subject.disarm(agent, scenario.results)
-        calls = _Calls(agent)
-        chat, result = agent.conversation(), None
+        calls, chat = _Calls(agent), agent.conversation()
+        result: Result | None = None
+        failure = None
         try:
             for prompt in (*scenario.before, scenario.prompt):
-                calls.clear()
-                result = chat.run(prompt)
-                if result.status == "paused":
-                    return Trial(result, calls.made(), f"paused for approval of {result.pending[0].name}")
+                if (result := chat.run(prompt)).status == "paused":
+                    failure = f"paused for approval of {result.pending[0].name}"
+                    break
         except (LimitError, ModelError) as error:
             if isinstance(error, ModelError) and error.kind not in _MODELS_OWN:
                 raise
-            if any(call.exception for call in calls.made()) and error.result and not scenario.raises:
-                return Trial(error.result, calls.made(), judge(scenario, error.result, calls.made(), functions))
-            return Trial(error.result, calls.made(), f"{type(error).__name__}: {error}")
-        assert isinstance(result, Result)
-        return Trial(result, calls.made(), judge(scenario, result, calls.made(), functions))
+            result, failure = error.result, fault(scenario, calls.made) or f"{type(error).__name__}: {error}"
+        if result is not None and not failure:
+            failure = fault(scenario, calls.made) or judge(scenario, result, calls.made, calls.tried, functions)
+        return Trial(result, calls.made, failure)
 
 
 class _Calls:
-    """The calls that reach an agent's own tools, in order. `sources` also has malformed ones, and toolhand's own."""
+    """The latest run's calls. `made` has those that reached one of the agent's own tools, in order."""
 
     def __init__(self, agent: Agent) -> None:
         self._names = functions_of(agent).keys()
-        self._sources: dict[str, Source | None] = {}
-        self.clear = self._sources.clear
+        self._started: dict[str, Source | None] = {}
+        self.tried: list[Source] = []
         agent._listeners += (self._hear,)
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, CallStarted) and not event.depth and event.name in self._names:
-            self._sources[event.id] = None
-        elif isinstance(event, CallFinished) and not event.depth and event.id in self._sources:
-            self._sources[event.id] = event.source
+        if event.depth:
+            return
+        if isinstance(event, RunStarted):
+            self._started, self.tried = {}, []
+        elif isinstance(event, CallStarted) and event.name in self._names:
+            self._started[event.id] = None
+        elif isinstance(event, CallFinished):
+            self.tried.append(event.source)
+            if event.id in self._started:
+                self._started[event.id] = event.source
 
+    @property
     def made(self) -> list[Source]:
-        return [source for source in self._sources.values() if source]
+        return [source for source in self._started.values() if source]
 
 
 def scenario_tests(
