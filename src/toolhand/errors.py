@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -66,4 +67,24 @@ class StoreError(ToolhandError):
 
 def missing_extra(extra: str, purpose: str) -> UsageError:
     """The error for a feature whose optional packages are not installed."""
-    return UsageError(f'{purpose} needs the "{extra}" extra. In toolhand\'s checkout, run: pip install ".[{extra}]"')
+    message = f'{purpose} needs the "{extra}" extra.'
+    in_checkout = f'toolhand\'s checkout, run: pip install ".[{extra}]"'
+    if line := _install_line(extra):
+        return UsageError(f"{message} Run: {line}\nOr, in {in_checkout}")
+    return UsageError(f"{message} In {in_checkout}")
+
+
+def _install_line(extra: str) -> str | None:
+    """It names the extra's own packages, since a registry's "toolhand" would be a stranger's."""
+    import shlex
+    from importlib import metadata, util
+    from subprocess import list2cmdline
+
+    try:
+        needs = [each.partition(";") for each in metadata.requires("toolhand") or ()]
+    except metadata.PackageNotFoundError:
+        return None
+    packages = [f'"{need}"' for need, _, when in needs if when.strip().replace('"', "'") == f"extra == '{extra}'"]
+    python = list2cmdline([sys.executable]) if sys.platform == "win32" else shlex.quote(sys.executable)
+    installer = f"{python} -m pip install" if util.find_spec("pip") else f"uv pip install --python {python}"
+    return " ".join([installer, *packages]) if packages else None
