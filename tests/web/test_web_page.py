@@ -1,9 +1,10 @@
 """The page, in real Chromium, against the real command."""
 
+import queue
 import threading
 
 import pytest
-from scripted import Raw, Say, call, calls
+from scripted import Raw, Say, call, calls, sse
 from websites import Site
 
 keys = pytest.importorskip("selenium.webdriver.common.keys").Keys
@@ -212,3 +213,21 @@ def test_on_a_phone_nothing_is_wider_than_the_screen_and_each_pane_can_be_reache
         page.find(".tool-form")
     finally:
         page.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_a_new_piece_leaves_the_blocks_before_it_untouched(server, web, page):
+    pieces = queue.SimpleQueue()
+    deltas = ({"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in iter(pieces.get, None))
+    server.script(Raw(map(sse, deltas)))
+    page.open(web().address)
+    page.say("A story")
+    pieces.put("One.\n\nTwo.\n\nThree")
+    page.shows(".prose", "Three")
+    page.run("document.querySelector('.prose p').id = 'first'")
+    pieces.put(" and\n\n- four\n- five")
+    page.shows(".prose li", "five")
+    assert page.texts("#first") == ["One."]
+    assert page.texts(".prose > *") == ["One.", "Two.", "Three and", "fourfive"]
+    page.find("#prompt").send_keys(keys.ESCAPE)
+    page.reaches("unfinished")
+    pieces.put(None)

@@ -66,3 +66,7 @@ def test_a_change_does_not_grow_with_the_answer(opening, piece):
 @pytest.mark.parametrize("text", ["2*3*4 and 2**3**2", "[1]: https://example.com/source", "a <b> c"])
 def test_what_only_looks_like_markup_is_kept(text):
     assert words(whole(text)) == text
+
+
+def test_endless_emphasis_can_still_be_sent():
+    assert words(json.loads(json.dumps(whole("*" * 4000 + "deep" + "*" * 4000)))) == "deep"

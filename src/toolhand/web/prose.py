@@ -15,6 +15,7 @@ from toolhand.messages import Json
 Node = str | list[Any]  # text, or [tag, attributes, children]
 MAX_MARKDOWN = 200_000  # characters, past which text is shown as it was written
 MAX_TAIL = 2000  # characters that are parsed again when a piece arrives
+MAX_DEPTH = 40  # of elements; emphasis has no limit of its own, and JSON encoders do
 
 
 class Prose:
@@ -82,7 +83,9 @@ def _tree(tokens: list[Token]) -> list[Node]:
     stack: list[list[Node]] = [[]]
     for token in tokens:
         here = stack[-1]
-        if token.nesting == 1:
+        if token.nesting == 1 and len(stack) > MAX_DEPTH:
+            stack.append(here)
+        elif token.nesting == 1:
             stack.append([])
             here.append(_element(token, here, stack[-1]))
         elif token.nesting == -1:
@@ -103,7 +106,8 @@ def _tree(tokens: list[Token]) -> list[Node]:
 def _element(token: Token, before: list[Node], children: list[Node]) -> Node:
     if token.tag == "a":
         return _link(str(token.attrs["href"]), children)
-    if token.tag in ("em", "strong") and before and re.search(r"[0-9A-Za-z)]\Z", str(before[-1])[-1:]):
+    last = before[-1][-1:] if before else ""
+    if token.tag in ("em", "strong") and isinstance(last, str) and re.match(r"[0-9A-Za-z)]", last):
         return ["span", {}, [token.markup, ["span", {}, children], token.markup]]  # 2*3*4 is not 234
     if token.tag == "ol":
         return ["ol", {"start": token.attrs.get("start", 1)}, children]

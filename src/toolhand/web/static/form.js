@@ -70,7 +70,7 @@ function field(name, schema, required, wanted, root, depth) {
   const kind = schema.enum ? "choice" : (schema.format ?? schema.type ?? "JSON");
   const label = [h("code", name), h("span.kind", required ? kind : `${kind}, optional`)];
   const help = schema.description && h("span.help", schema.description);
-  if (schema.properties && depth < MAX_DEPTH) {
+  if (Object.keys(schema.properties ?? {}).length > 0 && depth < MAX_DEPTH) {
     const inner = group(schema, root, depth + 1, wanted && !schema.nullable);
     const read = () => inner.read() ?? (wanted ? "null" : undefined);
     return { element: h("fieldset", h("legend", label), help, inner.element), read };

@@ -102,7 +102,7 @@ function listen() {
   $("prompt").onkeydown = submitOnEnter;
   $("prompt").oninput = keepDraft;
   $("skip").onclick = page.focus;
-  $("stop").onclick = () => view.act("stop").then(page.focus);
+  $("stop").onclick = (click) => click.detail < 2 && view.act("stop").then(page.focus); // not a double click on Send
   $("menu").onclick = (click) => click.target.closest("a") && page.show("main");
   $("delete").onclick = async () => {
     if (!confirm("Delete this conversation for good?") || !(await view.act("delete"))) return;
