@@ -370,6 +370,13 @@ def test_a_recording_of_format_1_replays_however_it_was_saved(path, encoding, to
     )
 
 
+def test_a_temporal_worker_refuses_a_replay_since_it_would_run_the_tools(good, path):
+    from toolhand.temporal import make_worker
+
+    with pytest.raises(UsageError, match="do not work on Temporal"):
+        make_worker(None, Agent(replay(path, tools="recorded"), [Shop()]))
+
+
 def test_a_recording_holds_each_message_once(server, path):
     server.script(*[call("price", item=f"item {number}") for number in range(30)], "Done.")
     with record(path, server.model()) as model:

@@ -40,6 +40,8 @@ def make_worker(client: Client, agent: Agent, *, queue: str = QUEUE, patience: f
         raise UsageError(f"patience is 2 to 86,400 seconds, not {patience!r}.")
     if agent._plan.setup.protocol == "code":
         raise UsageError('protocol="code" does not run on Temporal. Use another protocol, or a Postgres store.')
+    if agent.model.harness:  # a worker would run the tools that a replay stands in for
+        raise UsageError("record() and replay() do not work on Temporal. Use them with agent.run.")
     _refuse_inner_pauses(agent, set())
     profile, home = _profile(agent, patience), f"{queue}@{os.urandom(8).hex()}"
     steps = Steps(client, agent._plan, profile, queue, home)

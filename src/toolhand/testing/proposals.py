@@ -16,19 +16,21 @@ from toolhand.tools.function import Function
 from toolhand.tools.results import as_text
 
 MAX_COUNT = 50
-_TASK = """An assistant has this function.
-Name: {name}
-Description: {description}
-Parameters: {parameters}
+_TASK = """Write tests for an assistant's function. A test has the "arguments" for the function, and a "request": a \
+whole sentence in which a user asks for just that, with every value in it. Start with an ordinary case. Then try values \
+that could break the function, such as zero, negative, empty or very large ones.
 
-Write {count} different tests for it. Each has a "request", which is one sentence that a user could say to the \
-assistant and that states every value needed, and the "arguments" that the function should then get. Start with an \
-ordinary case. Then try values that could break the function, such as zero, negative, empty or very large ones."""
+For a function repeat(word, times), two tests could be:
+[{{"arguments": {{"word": "hi", "times": 3}}, "request": "Repeat the word hi 3 times."}}, \
+{{"arguments": {{"word": "no", "times": -1}}, "request": "Can you say the word no -1 times?"}}]
+
+Now write {count} different tests for the function {name}({names}). {description}
+Its parameters: {parameters}"""
 
 
 class Proposal(Struct):
-    request: str
     arguments: dict[str, Any]
+    request: str
 
 
 def propose_scenarios(tools: Any, *, model: Model | str | None = None, count: int = 5) -> list[Scenario]:
@@ -41,7 +43,10 @@ def propose_scenarios(tools: Any, *, model: Model | str | None = None, count: in
 
 
 def _propose(writer: Agent, tool: Function, count: int) -> list[Scenario]:
-    task = _TASK.format(name=tool.name, description=tool.description, parameters=as_text(tool.parameters), count=count)
+    names = ", ".join(tool.parameters.get("properties", ()))
+    task = _TASK.format(
+        name=tool.name, names=names, description=tool.description, parameters=as_text(tool.parameters), count=count
+    )
     proposals = {each.request.strip(): each for each in writer.run(task).output if each.request.strip()}
     if not proposals:
         raise ModelError(f"The model proposed no scenario for {tool.name}. Try again, or try another.", kind="refusal")
