@@ -17,8 +17,8 @@ from toolhand.tools.results import as_text
 
 MAX_COUNT = 50
 _TASK = """Write tests for an assistant's function. A test has the "arguments" for the function, and a "request": a \
-whole sentence in which a user asks for just that, with every value in it. Start with an ordinary case. Then try values \
-that could break the function, such as zero, negative, empty or very large ones.
+whole sentence in which a user asks for just that, with every value in it. Start with an ordinary case. Then try \
+values that could break the function, such as zero, negative, empty or very large ones.
 
 For a function repeat(word, times), two tests could be:
 [{{"arguments": {{"word": "hi", "times": 3}}, "request": "Repeat the word hi 3 times."}}, \
