@@ -58,6 +58,9 @@ class PausedResult(Result, frozen=True):
             waiting = ", ".join(f"{each.name} ({each.reason})" for each in self.pending)
             raise UsageError(
                 f"The run is paused at {waiting}, so it has no {name}. Look at result.pending, and answer with "
-                f"agent.conversation({self.conversation!r}).resume(approve=..., deny=..., results=...)."
+                f"{self._resumer()}.resume(approve=..., deny=..., results=...)."
             )
         return super().__getattribute__(name)
+
+    def _resumer(self) -> str:
+        return f"agent.conversation({self.conversation!r})"

@@ -89,7 +89,10 @@ def test_of_many_who_approve_at_once_one_pays_and_a_denial_is_told(server, servi
     async def main():
         async with serving(server.agent([refund])) as client:
             run = await start(client, "Refund", queue=queue)
-            one, two, three = (await run.result()).pending
+            paused = await run.result()
+            with pytest.raises(UsageError, match=rf"await RemoteRun\(client, '{run.id}'\)\.resume"):
+                print(paused.text)
+            one, two, three = paused.pending
             assert (one.name, one.arguments, paid) == ("refund", {"order": 1, "note": note}, [])
             with pytest.raises(UsageError, match="No call 'other' is pending"):
                 await run.resume(approve=[one, "other"])

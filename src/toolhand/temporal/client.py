@@ -100,6 +100,11 @@ async def start(
     return run
 
 
+class _Paused(PausedResult, frozen=True):
+    def _resumer(self) -> str:
+        return f"await RemoteRun(client, {self.conversation!r})"
+
+
 class RemoteRun:
     """A run on Temporal, by its id. With the agent's `output_type`, an answer is of that type and not plain JSON."""
 
@@ -216,7 +221,7 @@ class RemoteRun:
     def _result(self, status: Literal["done", "paused", "failed"]) -> Result:
         state, sources = self._journal.state, sources_of(self._journal, _NO_TOOLS)
         if status == "paused" and state.turn:
-            return PausedResult("", None, sources, state.usage, status, deepcopy(state.turn.pending()), self.id)
+            return _Paused("", None, sources, state.usage, status, deepcopy(state.turn.pending()), self.id)
         text = state.reply.content if state.reply else ""
         output = state.values.get("", next((each.output for each in reversed(sources) if each.error is None), None))
         if self._output and status == "done":
