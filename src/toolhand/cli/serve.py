@@ -63,7 +63,7 @@ def _refuse(options: dict[str, Any], needed: str) -> None:
 
 def _serve_stdio(source: str, name: str, stdout: TextIO) -> None:
     from toolhand.cli.source import find_offers
-    from toolhand.mcp import stdio
+    from toolhand.mcp.server import stdio
 
     stdin = stdio.claim_stdin()  # before SOURCE's own code runs
     stdio.serve(find_offers(source), name, stdin, stdout.fileno())
@@ -73,7 +73,7 @@ def _serve_http(source: str, where: str, **options: Any) -> None:
     import asyncio
 
     from toolhand.cli.source import find_offers
-    from toolhand.mcp.http import PATH, app
+    from toolhand.mcp.server.http import PATH, app
     from toolhand.serving.address import parse_address
     from toolhand.serving.runner import run
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from toolhand.mcp.client import connect
-    from toolhand.mcp.http import app
+    from toolhand.mcp.server.http import app
 
 __all__ = ["app", "connect"]
-_MODULES = {"app": "http", "connect": "client"}
+_MODULES = {"app": "server.http", "connect": "client"}
 
 
 def __getattr__(name: str) -> Any:

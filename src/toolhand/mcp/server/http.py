@@ -19,7 +19,7 @@ from toolhand.serving.asgi import Message, Receive, Refusal, Scope, Send
 from toolhand.serving.guard import MAX_BODY, Guard
 
 if TYPE_CHECKING:
-    from toolhand.mcp.server import Client, Context
+    from toolhand.mcp.server.service import Client, Context
 
 PATH = "/mcp"
 MAX_CLIENTS = 32
@@ -64,8 +64,8 @@ class App:
             from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
         except ImportError:
             raise missing_extra("mcp", "Serving tools") from None
-        from toolhand.mcp.objects import Workspaces
-        from toolhand.mcp.server import Service
+        from toolhand.mcp.server.objects import Workspaces
+        from toolhand.mcp.server.service import Service
 
         self._guard = Guard(self._route, token=token, hosts=hosts)
         self._workspaces = limits and Workspaces(*limits)

@@ -13,7 +13,7 @@ from concurrent.futures import as_completed
 from typing import Any
 
 from toolhand.errors import UsageError, missing_extra
-from toolhand.mcp.client_targets import Target, Where, is_server_file, read_servers
+from toolhand.mcp.client.targets import Target, Where, is_server_file, read_servers
 from toolhand.messages import Json
 from toolhand.tools.function import Function
 from toolhand.tools.job import RUNNING
@@ -24,9 +24,9 @@ from toolhand.tools.toolset import Toolset
 try:
     import mcp_types as types
 
-    from toolhand.mcp.client_link import Link, close_all
-    from toolhand.mcp.client_results import ToolError, value_of
-    from toolhand.mcp.client_session import Elicit, ServerError, Session
+    from toolhand.mcp.client.link import Link, close_all
+    from toolhand.mcp.client.results import ToolError, value_of
+    from toolhand.mcp.client.session import Elicit, ServerError, Session
 except ModuleNotFoundError as error:
     raise missing_extra("mcp", "Using an MCP server") from error
 

@@ -12,7 +12,7 @@ from mcp import MCPError, types
 from toolhand.drivers import aio
 from toolhand.effects import Mailbox
 from toolhand.errors import Conflict
-from toolhand.mcp.content import failure, success
+from toolhand.mcp.server.content import failure, success
 from toolhand.messages import Json
 from toolhand.tools.function import Function
 from toolhand.tools.gate import GRACE, Gate

@@ -60,10 +60,10 @@ class Target:
             if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and value.isascii() and value.isprintable()):
                 raise UsageError("A header's name or value, or the token, has a line break or a character past ASCII.")
             self.headers[name] = value.strip()
-            self._note(name, (value.split() or [""])[-1])
-        self._note("password", parts.password or parts.username or "")
+            self.note(name, (value.split() or [""])[-1])
+        self.note("password", parts.password or parts.username or "")
         for name, _, value in (piece.partition("=") for piece in [*parts.query.split("&"), *parts.path.split("/")]):
-            self._note(name, value or name)
+            self.note(name, value or name)
         self.url, self.label = url, f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
     def _by_command(self, where: Where) -> None:
@@ -79,15 +79,16 @@ class Target:
         if re.match(r"\w+=", words[0]):
             raise UsageError("A command is not run by a shell, so it cannot start with NAME=VALUE. Use env.")
         for name, value in self.env.items():
-            self._note(name, value)
+            self.note(name, value)
         for before, word in zip(["", *words], words, strict=False):
             name, value = word.split("=", 1) if "=" in word else (before, word)
             if name.startswith("-") and _SECRET.search(name):
-                self._note(name, value)
+                self.note(name, value)
             self.secrets.update(re.findall(r"://[^/:@]*:([^/@]+)@", word))
         self.command, self.label = [os.path.expanduser(words[0]), *words[1:]], os.path.basename(words[0])
 
-    def _note(self, name: str, value: str) -> None:
+    def note(self, name: str, value: str) -> None:
+        """Have `hide` take out a value that may be a key."""
         if len(value) >= (4 if _SECRET.search(name) else 12) and not os.path.exists(value):
             self.secrets |= {value, unquote(value)}
 
@@ -176,5 +177,5 @@ def _target(entry: _Entry) -> Target:
         words = [command, *map(filled, entry.args)] if entry.args else command
         target = Target(words, {name: filled(value) for name, value in entry.env.items()}, filled(entry.cwd))
     for name, value in used.items():
-        target._note(name, value)
+        target.note(name, value)
     return target

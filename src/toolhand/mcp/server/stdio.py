@@ -16,7 +16,7 @@ from mcp import types
 from mcp.server.stdio import stdio_server
 
 from toolhand.effects import Mailbox
-from toolhand.mcp.server import Service
+from toolhand.mcp.server.service import Service
 from toolhand.tools.gate import GRACE
 from toolhand.tools.threads import Workers
 

@@ -15,10 +15,10 @@ from mcp.server.lowlevel import Server
 
 from toolhand.drivers import sync
 from toolhand.errors import ArgumentError, Conflict, UsageError
-from toolhand.mcp import objects
-from toolhand.mcp.calls import Lane, Listener, ServedCall
-from toolhand.mcp.consent import Consent
-from toolhand.mcp.content import failure, text_block
+from toolhand.mcp.server import objects
+from toolhand.mcp.server.calls import Lane, Listener, ServedCall
+from toolhand.mcp.server.consent import Consent
+from toolhand.mcp.server.content import failure, text_block
 from toolhand.messages import Json
 from toolhand.serving.sharing import check_stateless, closing, flat, is_kind, making
 from toolhand.tools.function import Function

@@ -17,8 +17,8 @@ import mcp_types as types
 from mcp import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from toolhand.errors import UsageError
-from toolhand.mcp.client_session import HELD, Elicit, ServerError, Session
-from toolhand.mcp.client_targets import Target
+from toolhand.mcp.client.session import HELD, Elicit, ServerError, Session
+from toolhand.mcp.client.targets import Target
 from toolhand.messages import Json
 
 T = TypeVar("T")

@@ -21,7 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import ValidationError
 
 from toolhand.errors import ToolhandError
-from toolhand.mcp.client_targets import Target
+from toolhand.mcp.client.targets import Target
 from toolhand.messages import Json
 from toolhand.tools.threads import in_thread, run_coroutine
 

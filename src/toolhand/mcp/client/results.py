@@ -9,7 +9,7 @@ from typing import Any
 import mcp_types as types
 
 from toolhand.errors import ToolhandError
-from toolhand.mcp.client_targets import Target
+from toolhand.mcp.client.targets import Target
 from toolhand.messages import Image, Json, image_type
 
 

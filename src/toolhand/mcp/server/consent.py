@@ -12,7 +12,7 @@ from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolhand.mcp.content import failure
+from toolhand.mcp.server.content import failure
 from toolhand.messages import Json
 from toolhand.verbose import visible
 
