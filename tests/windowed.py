@@ -11,7 +11,7 @@ def windowed(server, reply, tokens=10**9):
 
     def answer(request):
         assert len(tool_names(request)) <= 128
-        if (size := len(json.dumps(request, separators=(",", ":"))) // 4) > tokens:
+        if (size := len(json.dumps(request, ensure_ascii=False, separators=(",", ":")).encode()) // 4) > tokens:
             refusals.append(size)
             return Raw({"error": {"message": f"prompt is too long: {size} tokens"}}, 400)
         return "SUMMARY" if "Summarise this record" in json.dumps(request) else reply(request)

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import signal
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 import pandas as pd
 import pytest
@@ -257,3 +259,62 @@ def test_many_tools_are_searched_in_code_mode_too(server):
     first, second, _ = (request["messages"][0]["content"] for request in server.requests)
     assert ("def tool_7(" in first, "def tool_250(" in first, "def tool_250(" in second) == (True, False, True)
     assert server.results()[1] == "549"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "any(pay(n) for n in (1, 2))",
+        "next((n for n in (1, 2) if pay(n)), None)",
+        "def attempt(n): return pay(n)\nall(attempt(n) for n in (1, 2))",
+        "tries = (pay(n) for n in (1, 2))\nfor paid in tries: break",
+    ],
+)
+def test_a_generator_that_python_might_leave_early_runs_no_action(server, pay, paid, code):
+    harmless = "[', '.join(pay(n) for n in (3, 4)), any(look_up(n)['late'] for n in range(len(pay(5))))]"
+    server.script(program(code), program(harmless), "Done")
+    server.agent([pay, look_up], protocol="code").run("Go")
+    assert (paid, "for loop with break" in server.results()[0]) == ([3, 4, 5], True)
+
+
+@pytest.mark.parametrize("argument", ["range(3)", "{1: 2}.keys()", "[map(str, [1])]", "lambda: 1", "b'\\xff'"])
+def test_an_argument_never_arrives_as_a_description_of_itself(server, argument):
+    got = []
+    server.script(program("append('range(0, 9)')", f"append({argument})"), "Done")
+    server.agent([got.append], protocol="code").run("Go")
+    assert (got, "not a JSON value" in server.results()[0]) == (["range(0, 9)"], True)
+
+
+def test_bytes_and_durations_pass_through_a_program_unchanged(server):
+    values = [b"abcd"] * 60, timedelta(days=1, seconds=5)
+
+    def take(blobs: list[bytes], span: timedelta, own: timedelta) -> tuple:
+        return blobs, span, own
+
+    server.script(program("import datetime", "take(*give(), datetime.timedelta(2))"), "Done")
+    result = server.agent([Function(lambda: values, name="give"), take], protocol="code").run("Go")
+    assert result.output == (*values, timedelta(2))
+
+
+def test_a_programs_large_output_outlives_a_restart(server, tmp_path):
+    server.script(program("print('word ' * 20_000, 'end')"), "Done", call("read_value", handle="1", search="end"), "Ok")
+    for _ in range(2):
+        server.agent(protocol="code", store=tmp_path / "agent.db").conversation("a").run("Go")
+    assert server.results()[-1].endswith("word  end")
+
+
+def test_a_failed_program_lists_every_action_but_only_so_many_observations(server, pay):
+    server.script(program("for n in range(300): look_up(n) if n != 150 else pay(n)", "1 / 0"), "Done")
+    server.agent([look_up, pay], protocol="code", max_calls=300).run("Go")
+    told = server.results()[0]
+    assert (told.count("look_up(id="), "pay(amount=150)" in told, "199 more" in told) == (100, True, True)
+
+
+def test_ctrl_c_leaves_a_program_while_it_still_computes(server):
+    def interrupt_soon() -> None:
+        threading.Timer(0.3, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+
+    server.script(program("interrupt_soon()", "while True: pass"))
+    with pytest.raises(KeyboardInterrupt) as caught:
+        server.agent([interrupt_soon], protocol="code").run("Go")
+    assert not [entry for entry in caught.traceback if entry.path.name == "sandbox.py"]

@@ -2,6 +2,8 @@
 
 import gc
 import json
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -11,7 +13,7 @@ from formats.anthropic import AnthropicFormat
 from scripted import Server, call, calls
 from windowed import tool_names
 
-from toolhand import Function, UsageError, observation
+from toolhand import Function, UsageError, action, observation
 
 
 @observation
@@ -142,3 +144,68 @@ def test_adding_the_reader_does_not_break_signed_reasoning():
     assert server.agent([Function(lambda: "x" * 60_000, name="big")]).run("Go").usage.requests == 4
     server.stop()
     assert (server.refused, "signature" in json.dumps(server.requests[-1])) == ([], True)
+
+
+def test_whoever_approves_a_call_sees_the_text_behind_a_handle(server):
+    def run_sql(sql: str, on: Thing) -> None: ...
+
+    tools = [Function(lambda: "DROP TABLE a;" * 9000, name="draft"), Function(lambda: Thing(), name="make")]
+    server.script(calls(call("draft"), call("make")), call("run_sql", sql="handle://1", on="handle://2"), "Done")
+    seen = []
+    server.agent([*tools, action(run_sql, confirm=True)], approve=lambda each: seen.append(each.arguments)).run("Go")
+    assert seen == [{"sql": "DROP TABLE a;" * 9000, "on": "handle://2"}]
+
+
+def test_a_value_is_read_as_an_action_has_left_it(server):
+    def double(frame: pd.DataFrame) -> None:
+        frame["a"] *= 2
+
+    read, change = call("read_value", handle="handle://1"), call("double", frame="handle://1")
+    server.script(call("load"), calls(read, change, read, change), read, "Done")
+    server.agent([Function(lambda: pd.DataFrame({"a": [3]}), name="load"), double]).run("Go")
+    assert [text.split()[1] for text in server.results()[1::2]] == ["3", "6", "12"]
+
+
+class Unspeakable:
+    def __str__(self):
+        raise ValueError
+
+
+@pytest.mark.parametrize("value", [pd.DataFrame({"a": [1]}).groupby("a"), Unspeakable(), range(10**30)])
+def test_a_value_with_no_preview_or_no_length_is_still_handed_on(server, value):
+    server.script(call("give"), call("take", given="handle://1"), "Done")
+    tools = [Function(lambda: value, name="give"), Function(lambda given: given is value, name="take")]
+    assert server.agent(tools).run("Go").output is True
+
+
+def test_an_iterator_that_has_been_read_is_the_output_as_a_list(server):
+    server.script(call("give"), "Done")
+    assert server.agent([Function(lambda: map(str, [1, 2]), name="give")]).run("Go").output == ["1", "2"]
+
+
+def test_a_handle_never_names_another_value_across_a_nested_agent(server):
+    make, take = Function(lambda: Thing(), name="make"), Function(lambda given: given, name="take")
+    helper = server.agent([make, take]).as_tool("helper", "Helps.")
+    inner = [call("make"), call("take", given="handle://1"), "Not handle://1 but handle://2."]
+    server.script(call("make"), call("helper", prompt="Look at handle://1"), *inner, "Done")
+    answer = server.agent([make, helper]).run("Go").output
+    assert "There is no handle://1" in server.results(-2)[-1]
+    assert ("handle://1" in answer, "handle://2" in answer) == (True, False)
+
+
+KILLED = """
+import os, sys
+from toolhand import Agent, Function, Model
+
+tools = [Function(lambda: object(), name="make"), Function(lambda given: os._exit(9), name="send")]
+Agent(Model("m", base_url=sys.argv[1]), tools, store=sys.argv[2]).conversation("a").run("Go")
+"""
+
+
+def test_an_action_that_may_have_run_is_not_said_not_to_have_when_its_value_is_gone(server, tmp_path):
+    server.script(call("make"), call("send", given="handle://1"), "Done")
+    subprocess.run([sys.executable, "-c", KILLED, server.url, tmp_path / "a.db"], check=False)
+    tools = [Function(lambda: object(), name="make"), Function(lambda given: None, name="send")]
+    chat = server.agent(tools, store=tmp_path / "a.db").conversation("a")
+    chat.resume(approve=chat.pending)
+    assert ("may or may not have taken effect" in server.results()[1], "is gone" in server.results()[1]) == (True, True)

@@ -17,10 +17,10 @@ from toolhand.drivers.sources import recall
 from toolhand.effects import Flow, Mailbox
 from toolhand.engine.decide import Start
 from toolhand.engine.journal import Asked, Returned, Spent, Started
-from toolhand.engine.resume import left_program, unfinished
+from toolhand.engine.resume import left_program, not_run, unfinished
 from toolhand.errors import ArgumentError, Conflict, StoreError
 from toolhand.events import CallFinished, CallStarted, Event
-from toolhand.messages import Call, ToolResult
+from toolhand.messages import Call, Status, ToolResult
 from toolhand.result import Pending
 from toolhand.stores.journal import Journal
 from toolhand.tools.gate import GRACE
@@ -85,7 +85,7 @@ class Calls:
                 yield from self.reject(call, error)
                 continue
             if reason := (yield from self._clear_way(job)):
-                yield from self.settle(ToolResult(call.id, call.name, f"Not run. {reason}", "blocked"))
+                yield from self.settle(self._not_run(call, reason, "blocked"))
             elif self.loop is None and (step.alone or step.pace != "overlap"):
                 job.inline_on = threading.get_ident()
                 job.start(inline=True)
@@ -98,10 +98,14 @@ class Calls:
     def reject(self, call: Call, error: Exception) -> Flow[None]:
         """The validators of a user's types may raise anything."""
         why = shorten(str(error)) if isinstance(error, ArgumentError) else describe(error)
-        result = ToolResult(call.id, call.name, f"Not run. {why}", "rejected")
+        result = self._not_run(call, why, "rejected")
         if self.harness:
             self.harness.ended(call, result, None)
         return self.settle(result)
+
+    def _not_run(self, call: Call, why: str, status: Status) -> ToolResult:
+        assert self._journal.state.turn
+        return not_run(self._journal.state.turn, call, why, status)
 
     def _clear_way(self, job: CallJob) -> Flow[str | None]:
         """Do all that comes before a job's start, or say why it must not run."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -66,7 +67,12 @@ class Handles:
         """For whoever approves a call: with the text or JSON value in place of each handle that has one."""
         from toolhand.stores.rows import copy_if_plain
 
-        shown: Json = _replaced(arguments, lambda handle: (copy_if_plain(self.get(handle)) or (handle,))[0])
+        def plain(handle: str) -> Any:
+            with suppress(ArgumentError):  # a replayed run has no values
+                return (copy_if_plain(self.get(handle)) or (handle,))[0]
+            return handle
+
+        shown: Json = _replaced(arguments, plain)
         return shown
 
     def disowned(self, text: str) -> str:

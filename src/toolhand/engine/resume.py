@@ -9,7 +9,7 @@ from toolhand.engine.journal import Decided, Ended, Entry, Resumed
 from toolhand.engine.state import State
 from toolhand.engine.turn import Turn
 from toolhand.errors import Conflict, UsageError
-from toolhand.messages import Call, ToolResult
+from toolhand.messages import Call, Status, ToolResult
 from toolhand.result import Pending
 
 
@@ -71,6 +71,13 @@ def left_program(state: State, reason: str, also: Sequence[ToolResult] = ()) -> 
         return []
     stopped, turn = program.ended(f"The program did not finish: {reason}", "cut_off", also), program.turn
     return [stopped, *(unfinished(turn, call, reason) for call in turn.waiting.values() if call is not program.call)]
+
+
+def not_run(turn: Turn, call: Call, why: str, status: Status) -> ToolResult:
+    """The result of a call that cannot start. If it is an action that had started once, it may have run."""
+    if any(start.pace == "action" for start in turn.starts.get(call.id, ())):
+        return ToolResult(call.id, call.name, f"{UNKNOWN} It could not be run again. {why}", "cut_off")
+    return ToolResult(call.id, call.name, f"Not run. {why}", status)
 
 
 def unfinished(turn: Turn, call: Call, reason: str) -> ToolResult:
