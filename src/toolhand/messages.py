@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import os
 from typing import Any, ClassVar, Literal
 
@@ -68,6 +69,14 @@ class Image(Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"Image({len(self.data)} bytes, {self.media_type!r})"
+
+
+def base64_of(image: Image) -> str:
+    return binascii.b2a_base64(image.data, newline=False).decode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_of(image)}"
 
 
 class Usage(Struct, frozen=True, gc=False):

@@ -16,7 +16,7 @@ from langchain_core.utils.pydantic import get_fields
 from toolhand.bridges.incoming import ToolFailed, adopted, needs_its_framework
 from toolhand.bridges.outgoing import CallFailed, Export
 from toolhand.bridges.turns import Place, alone, turn_of
-from toolhand.messages import Image, Json
+from toolhand.messages import Image, Json, base64_of
 from toolhand.tools.function import Function
 from toolhand.tools.job import current_call
 from toolhand.tools.results import render
@@ -172,5 +172,5 @@ def _has_its_own_node(runtime: Any) -> bool:
 
 def _content(value: Any) -> Any:
     text, images = render(value)
-    blocks = [{"type": "image", "base64": base64.b64encode(i.data).decode(), "mime_type": i.media_type} for i in images]
+    blocks = [{"type": "image", "base64": base64_of(i), "mime_type": i.media_type} for i in images]
     return [{"type": "text", "text": text}, *blocks] if blocks else text

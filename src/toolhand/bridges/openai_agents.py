@@ -24,7 +24,7 @@ from toolhand.bridges.incoming import ToolFailed, adopted, needs_its_framework
 from toolhand.bridges.outgoing import CallFailed, Export
 from toolhand.bridges.turns import UNFINISHED, Place, Turn, alone
 from toolhand.errors import UsageError
-from toolhand.messages import Image
+from toolhand.messages import Image, data_url
 from toolhand.tools.function import Function
 from toolhand.tools.job import current_call
 from toolhand.tools.results import render
@@ -101,8 +101,8 @@ def export(tool: Export) -> Any:
                 text, images = render(await tool.arun(arguments))
         except CallFailed as error:
             return str(error)
-        urls = [f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}" for image in images]
-        return [ToolOutputText(text=text), *(ToolOutputImage(image_url=url) for url in urls)] if urls else text
+        pictures = [ToolOutputImage(image_url=data_url(image)) for image in images]
+        return [ToolOutputText(text=text), *pictures] if pictures else text
 
     return FunctionTool(
         tool.name,

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from base64 import b64encode
 from html import escape
 
-from toolhand.messages import Image, Json, image_type
+from toolhand.messages import Image, Json, base64_of, image_type
 from toolhand.result import Result, Source
 from toolhand.tools.results import encodable
 
@@ -38,7 +37,7 @@ def _step(source: Source) -> str:
     body = _text(_clip(call, _LONGEST)) + _text(_clip(outcome, _LONGEST))
     for image in source.output[:10] if type(source.output) is list else [source.output]:
         if isinstance(image, Image) and (kind := image_type(image.data)):
-            body += f'<img alt="" style="max-width:100%" src="data:{kind};base64,{b64encode(image.data).decode()}">'
+            body += f'<img alt="" style="max-width:100%" src="data:{kind};base64,{base64_of(image)}">'
     summary = f'<summary style="cursor:pointer;display:list-item"><code>{head}</code></summary>'
     return f'<details style="{_EDGE.format(colour)}">{summary}{body}</details>'
 

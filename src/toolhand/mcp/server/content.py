@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import math
 from collections.abc import Iterator
 from itertools import islice
@@ -11,7 +10,7 @@ from typing import Any
 import msgspec
 from mcp import types
 
-from toolhand.messages import Image, Json
+from toolhand.messages import Image, Json, base64_of
 from toolhand.tools.results import Walk, describe, encodable
 
 MAX_DRAINED = 1_000_000  # items of an iterator, which may be endless
@@ -59,8 +58,7 @@ class _Whole(Walk):
 
     def visit(self, value: Any, depth: int) -> Any:
         if isinstance(value, Image):
-            data = base64.b64encode(value.data).decode()
-            self.blocks.append({"type": "image", "data": data, "mimeType": value.media_type})
+            self.blocks.append({"type": "image", "data": base64_of(value), "mimeType": value.media_type})
         elif type(value) in _BLOCKS:
             self.blocks.append(value.model_dump(mode="json", by_alias=True, exclude_none=True))
         else:
