@@ -101,6 +101,24 @@ def test_a_silent_server_times_out(server, go):
     assert caught.value.kind == "timeout"
 
 
+def test_the_timeout_is_for_each_silence_and_not_for_the_whole_stream(server, styles):
+    over = threading.Event()
+
+    def dripping(end):
+        for _ in range(8):
+            yield sse({"choices": [{"delta": {"content": "a"}}]})
+            time.sleep(0.1)
+        yield sse({"choices": [{"delta": {}, "finish_reason": "stop"}]}) if end or over.wait(30) else b""
+
+    for go in styles[2:]:
+        server.script(Raw(dripping(end=True)), Raw(dripping(end=False)))
+        agent = Agent(server.model(timeout=0.6, retries=0))
+        assert go(agent, "Hi").text == "a" * 8
+        with pytest.raises(ModelError, match="sent nothing"):
+            go(agent, "Hi")
+    over.set()
+
+
 @pytest.mark.parametrize("chunk", [b": still here\n\n", sse({"choices": [{"delta": {"content": "and "}}]})])
 def test_a_stream_that_never_ends_is_ended(server, chunk):
     def forever():

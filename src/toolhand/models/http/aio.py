@@ -32,7 +32,11 @@ class _Connector(aiohttp.TCPConnector):
 
     async def connect(self, req: aiohttp.ClientRequest, traces: Any, timeout: aiohttp.ClientTimeout) -> Any:
         async with self._turns[req.url.raw_host]:
-            return await super().connect(req, traces, timeout)
+            connection = await super().connect(req, traces, timeout)
+        if hasattr(connection.transport, "max_size"):
+            # asyncio reads into 256 kB. For so much, glibc maps and unmaps fresh pages at every piece of a stream.
+            connection.transport.max_size = 2**16  # type: ignore[union-attr]
+        return connection
 
 
 async def _open_session(loop: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
@@ -123,7 +127,7 @@ class Reply:
         return self._response.headers.get(name, "")
 
     async def wait(self) -> bytes:
-        if self._watch is None and (connection := self._response.connection) and connection.protocol:
+        if self._watch is None and (connection := self._response.connection) and connection.protocol is not None:
             connection.protocol.read_timeout = None  # aiohttp would set a new timer for each piece of a stream
             self._check_silence()
         self._silent_since = monotonic()
