@@ -6,7 +6,6 @@ under the binding that they were written under, so each request repeats just wha
 
 from __future__ import annotations
 
-import binascii
 import re
 import zlib
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from toolhand.errors import ModelError
-from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User
+from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User, base64_of
 from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.wire.anthropic_reader import AnthropicReader
 from toolhand.models.wire.codec import Codec, dumps
@@ -55,7 +54,7 @@ class Anthropic(Codec):
             cache = {"type": "ephemeral", **cache}
             if opening := system or tools:  # the request's own marker serves this conversation; this one, the next
                 opening[-1]["cache_control"] = cache
-        fields = {
+        return {
             "model": self.target.model,
             "max_tokens": settings.max_tokens or MAX_TOKENS,
             "temperature": settings.temperature,
@@ -65,7 +64,6 @@ class Anthropic(Codec):
             "tools": tools or None,
             **self._reasoning(),
         }
-        return {key: value for key, value in fields.items() if value is not None}
 
     def items(self, messages: list[Message], previous: Message | None, binding: int) -> list[Json]:
         items: list[Json] = []
@@ -122,7 +120,7 @@ class Anthropic(Codec):
 
     def _assistant(self, reply: Assistant, binding: int) -> list[Json]:
         """The payload gives the order of blocks, but the calls are the engine's: it may have changed them."""
-        native = reply.native if reply.native and reply.native.origin == self.origin else None
+        native = self.native_of(reply)
         calls = iter([_call(call, native is not None) for call in reply.calls])
         written: list[Json] = native.payload if native and native.binding == binding else []
         if "".join([block["text"] for block in written if block["type"] == "text"]) != reply.content:
@@ -148,8 +146,7 @@ def _content(text: str, images: tuple[Image, ...] = ()) -> list[Json]:
 def _image(image: Image) -> Json:
     if image.media_type not in IMAGE_TYPES:
         return {"type": "text", "text": f"[An image of type {image.media_type}, which this model cannot be shown.]"}
-    data = binascii.b2a_base64(image.data, newline=False).decode()
-    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": data}}
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": base64_of(image)}}
 
 
 def _call(call: Call, ours: bool) -> Json:

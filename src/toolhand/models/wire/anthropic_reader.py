@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from toolhand.errors import ModelError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
 from toolhand.models.request import Part
-from toolhand.models.wire.codec import Reader, dumps, ended_early, loads
+from toolhand.models.wire.codec import Reader, decoder_of, dumps, ended_early, loads
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
 from toolhand.tools.literals import TooDeep, check_depth
@@ -71,11 +69,6 @@ class _Event(Struct, gc=False):
     error: Any = None
 
 
-@cache
-def _decoder(type: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(type)
-
-
 class _Block:
     """A content block. `pieces` are of its text, its thinking or its input, whichever it has."""
 
@@ -97,7 +90,7 @@ class _Block:
             self.calls = read_calls(id, name, joined or fields.get("input"), _storable(own) if own else None)
         elif joined:  # the input of a tool that the server runs
             with suppress(ModelError):
-                fields["input"] = loads(joined.encode(), _decoder(Json))
+                fields["input"] = loads(joined.encode(), decoder_of(Json))
         if self.citations:
             fields["citations"] = self.citations
 
@@ -119,7 +112,7 @@ class AnthropicReader(Reader):
         self._usage = dict.fromkeys(_Usage.__struct_fields__, 0)
 
     def body(self, data: bytes) -> list[Part]:
-        message: _Message = loads(data, _decoder(_Message))
+        message: _Message = loads(data, decoder_of(_Message))
         if message.error or message.content is None:
             raise failure(200, data)
         parts: list[Part] = []
@@ -129,12 +122,12 @@ class AnthropicReader(Reader):
 
     def events(self, payloads: list[bytes]) -> list[Part]:
         parts: list[Part] = []
-        decoder, open = _decoder(_Event), self._open
+        decoder, open = decoder_of(_Event), self._open
         for payload in payloads:
             try:
                 event: _Event = loads(payload, decoder)
             except ModelError:
-                if loads(payload, _decoder(Json)).get("type") in EVENTS:
+                if loads(payload, decoder_of(Json)).get("type") in EVENTS:
                     raise
                 continue  # an unknown event may use a known field's name for something else
             if event.type == "content_block_delta":
@@ -242,7 +235,7 @@ def _storable(fields: Json) -> Json:
         check_depth(fields)
     except TooDeep as error:
         raise ModelError(f"A block of the reply cannot be read: {error}.", kind="too_large") from None
-    plain: Json = loads(dumps(fields), _decoder(Json))
+    plain: Json = loads(dumps(fields), decoder_of(Json))
     return plain
 
 

@@ -7,11 +7,11 @@ import re
 from msgspec.structs import replace
 
 from toolhand.errors import ModelError, UsageError
-from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User
+from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User, data_url
 from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.target import Target
 from toolhand.models.wire.chat_reader import ChatReader, Habits
-from toolhand.models.wire.codec import Codec, data_url, dumps
+from toolhand.models.wire.codec import Codec, dumps
 
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
@@ -39,7 +39,7 @@ class Chat(Codec):
 
     def fields(self, brief: Brief, stream: bool) -> Json:
         settings, vendor, model = self.target.settings, self._vendor, self.target.model
-        fields = {
+        return {
             "model": model,
             "max_completion_tokens" if vendor.completion_tokens else "max_tokens": settings.max_tokens,
             "temperature": settings.temperature,
@@ -50,7 +50,6 @@ class Chat(Codec):
             "tools": self.declare(brief.tools) or None,
             "messages": [{"role": "system", "content": brief.system}] if brief.system else None,
         }
-        return {key: value for key, value in fields.items() if value is not None}
 
     def mend(self, error: ModelError, request: Request) -> bool:
         """A server that is not in the table may refuse one of the two fields that toolhand chose for itself."""
@@ -96,7 +95,7 @@ class Chat(Codec):
         return [{"role": "assistant", "content": "…"}] * gap + [{"role": "user", "content": content}]
 
     def _assistant(self, reply: Assistant, binding: int) -> Json:
-        native = reply.native if reply.native and reply.native.origin == self.origin else None
+        native = self.native_of(reply)
         item: Json = {"role": "assistant", "content": reply.content or None}
         if native:
             item |= native.payload

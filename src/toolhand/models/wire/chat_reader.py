@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cache
 from itertools import groupby
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Finish, Json, Native, Usage
 from toolhand.models.request import Part
 from toolhand.models.wire.chat_calls import Drafts, Fragment, Written
-from toolhand.models.wire.codec import Reader, ended_early, loads
+from toolhand.models.wire.codec import Reader, decoder_of, ended_early, loads
 from toolhand.models.wire.failures import failure
 from toolhand.tools.results import encodable
 
@@ -82,11 +80,6 @@ class Habits(Struct):
     names_finish: bool | None = None
 
 
-@cache
-def _decoder() -> msgspec.json.Decoder[_Chunk]:
-    return msgspec.json.Decoder(_Chunk)
-
-
 class ChatReader(Reader):
     def __init__(self, origin: str, binding: int, habits: Habits | None = None) -> None:
         super().__init__(origin, binding)
@@ -101,7 +94,7 @@ class ChatReader(Reader):
         self._usage: _Usage | None = None
 
     def body(self, data: bytes) -> list[Part]:
-        chunk = loads(data, _decoder())
+        chunk = loads(data, decoder_of(_Chunk))
         if not chunk.choices:
             raise failure(200, data)
         parts: list[Part] = []
@@ -111,7 +104,7 @@ class ChatReader(Reader):
 
     def events(self, payloads: list[bytes]) -> list[Part]:
         parts: list[Part] = []
-        decoder = _decoder()
+        decoder = decoder_of(_Chunk)
         for payload in payloads:
             if payload[:6] == b"[DONE]":
                 self.done = True

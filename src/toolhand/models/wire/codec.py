@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import binascii
 import json
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
 from toolhand.errors import ModelError
 from toolhand.memo import Rewindable
-from toolhand.messages import Assistant, Call, Image, Json, Message
+from toolhand.messages import Assistant, Call, Json, Message, Native
 from toolhand.models.request import Brief, Part, Request, Spec
 from toolhand.models.target import Target
 from toolhand.models.wire.failures import failure
@@ -85,7 +85,7 @@ class Codec(ABC):
 
     @abstractmethod
     def fields(self, brief: Brief, stream: bool) -> Json:
-        """All of a request but its messages. Items under `HISTORY` go ahead of them."""
+        """All of a request but its messages, which follow any items under `HISTORY`. None is never sent."""
 
     @abstractmethod
     def items(self, messages: list[Message], previous: Message | None, binding: int) -> list[Json]:
@@ -110,11 +110,16 @@ class Codec(ABC):
     def reader(self, request: Request) -> Reader:
         return self.READER(self.origin, self._head(request)[1])
 
+    def native_of(self, reply: Assistant) -> Native | None:
+        """A reply's own record, if this format and host wrote it."""
+        return reply.native if reply.native and reply.native.origin == self.origin else None
+
     def _head(self, request: Request) -> tuple[bytes, int]:
         brief, key = request.brief, (self, request.stream, self.revision)
         head: tuple[bytes, int] | None = brief.memo.get(key)
         if head is None:
-            fields = _merged(self.fields(brief, request.stream), self.target.settings.extra)
+            ours = {name: value for name, value in self.fields(brief, request.stream).items() if value is not None}
+            fields = _merged(ours, self.target.settings.extra)
             first = fields[self.HISTORY] = fields.pop(self.HISTORY, [])  # now the last field, which is left open
             head = brief.memo[key] = (
                 dumps(fields)[:-2] + b"," * bool(first),
@@ -136,15 +141,16 @@ def _merged(ours: Json, extra: Mapping[str, Any]) -> Json:
     return merged
 
 
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{binascii.b2a_base64(image.data, newline=False).decode()}"
-
-
 def dumps(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # a lone surrogate, which servers refuse
         return encodable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+@cache
+def decoder_of(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape)
 
 
 def loads(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import binascii
 import re
 from itertools import groupby
 from urllib.parse import quote
 
-from toolhand.messages import Assistant, Image, Json, Message, ToolResult, User
+from toolhand.messages import Assistant, Image, Json, Message, ToolResult, User, base64_of
 from toolhand.models.request import Brief, Spec
 from toolhand.models.wire.codec import Codec
 from toolhand.models.wire.gemini_reader import GeminiReader
@@ -77,7 +76,7 @@ class Gemini(Codec):
 
     def _reply(self, reply: Assistant) -> list[Json]:
         """`content` and `calls` are the truth, since either may have changed after the reply was read."""
-        echo: list[Json] = reply.native.payload if reply.native and reply.native.origin == self.origin else []
+        echo: list[Json] = native.payload if (native := self.native_of(reply)) else []
         intact = "".join([part.get("text", "") for part in echo if not part.get("thought")]) == reply.content
         if not intact:
             echo = [{"text": reply.content}] if reply.content else []
@@ -94,7 +93,7 @@ class Gemini(Codec):
 
     def _given(self, reply: Assistant) -> list[Json]:
         """What Gemini put on each call. Where one call became several, the first keeps its id and signature."""
-        ours = reply.native and reply.native.origin == self.origin
+        ours = self.native_of(reply)
         given: list[Json] = []
         seen: set[tuple[str, object]] = set()
         for call in reply.calls:
@@ -145,8 +144,7 @@ def _id(given: Json) -> Json:
 def _inline(image: Image) -> Json:
     if re.match(UNREADABLE, image.media_type):
         return {"text": f"[An image of type {image.media_type}, which this model cannot be shown.]"}
-    data = binascii.b2a_base64(image.data, newline=False).decode()
-    return {"inlineData": {"mimeType": image.media_type, "data": data}}
+    return {"inlineData": {"mimeType": image.media_type, "data": base64_of(image)}}
 
 
 CODEC = Gemini

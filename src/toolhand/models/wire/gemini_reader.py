@@ -6,10 +6,8 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -17,7 +15,7 @@ from toolhand.errors import ModelError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
 from toolhand.models.request import Part
-from toolhand.models.wire.codec import Reader, ended_early, loads
+from toolhand.models.wire.codec import Reader, decoder_of, ended_early, loads
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
 from toolhand.tools.literals import TooDeep, check_depth
@@ -91,11 +89,6 @@ class _Chunk(Struct, gc=False, rename="camel"):
     error: Any = None
 
 
-@cache
-def _decoder() -> msgspec.json.Decoder[_Chunk]:
-    return msgspec.json.Decoder(_Chunk)
-
-
 class GeminiReader(Reader):
     def __init__(self, origin: str, binding: int) -> None:
         super().__init__(origin, binding)
@@ -109,7 +102,7 @@ class GeminiReader(Reader):
         self._counts = _Counts()
 
     def body(self, data: bytes) -> list[Part]:
-        chunk = loads(data, _decoder())
+        chunk = loads(data, decoder_of(_Chunk))
         parts: list[Part] = []
         self._chunk(chunk, parts)
         if not (chunk.candidates or self._blocked):
@@ -118,7 +111,7 @@ class GeminiReader(Reader):
 
     def events(self, payloads: list[bytes]) -> list[Part]:
         parts: list[Part] = []
-        decoder = _decoder()
+        decoder = decoder_of(_Chunk)
         for payload in payloads:
             if payload == b"[DONE]":  # Gemini just closes the stream, but gateways add this
                 self.done = True

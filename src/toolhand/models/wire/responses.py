@@ -10,10 +10,10 @@ from itertools import pairwise
 import msgspec
 
 from toolhand.errors import ModelError
-from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User
+from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User, data_url
 from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.target import Target
-from toolhand.models.wire.codec import Codec, data_url, dumps
+from toolhand.models.wire.codec import Codec, dumps
 from toolhand.models.wire.responses_reader import ResponsesReader, source, text_of
 
 UNREADABLE_REASONING = r"encrypted.content|of type 'reasoning'|required 'reasoning' item|id 'rs_\w*' not found"
@@ -38,7 +38,7 @@ class Responses(Codec):
 
     def fields(self, brief: Brief, stream: bool) -> Json:
         settings = self.target.settings
-        fields = {
+        return {
             "model": self.target.model,
             "store": False,
             "max_output_tokens": settings.max_tokens,
@@ -48,7 +48,6 @@ class Responses(Codec):
             "instructions": brief.system or None,
             "tools": self.declare(brief.tools) or None,
         }
-        return {key: value for key, value in fields.items() if value is not None}
 
     def items(self, messages: list[Message], previous: Message | None, binding: int) -> list[Json]:
         """`binding` is not needed: the server itself leaves out reasoning that no longer fits its history."""
@@ -79,7 +78,7 @@ class Responses(Codec):
         return reasoning.get("id") in self._refused or (self._needs_seal and not reasoning.get("encrypted_content"))
 
     def _written(self, reply: Assistant) -> list[Json]:
-        return reply.native.payload if reply.native and reply.native.origin == self.origin else []
+        return native.payload if (native := self.native_of(reply)) else []
 
     def _assistant(self, reply: Assistant) -> list[Json]:
         """The items as they were written, but for the calls, which may have been mended, split or dropped since."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict, deque
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -18,7 +17,7 @@ from toolhand.errors import ModelError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
 from toolhand.models.request import Part
-from toolhand.models.wire.codec import Reader, dumps, ended_early, loads, once_each
+from toolhand.models.wire.codec import Reader, decoder_of, dumps, ended_early, loads, once_each
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
 from toolhand.tools.results import encodable
@@ -101,11 +100,6 @@ class _Event(_Envelope, gc=False):
     response: _Response | None = None
 
 
-@cache
-def _decoder(shape: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(shape)
-
-
 def source(item: Json) -> str:
     """What ties a call to the item that it was read from, whatever becomes of its id."""
     return f"{item.get('id')} {item.get('call_id')}"
@@ -119,12 +113,12 @@ def _read(item: Json | None) -> tuple[Json, _Item]:
     """An item as values that any store can hold, and the fields that we need of it."""
     try:
         data = dumps(item)
-        plain = loads(data, _decoder(dict))
+        plain = loads(data, decoder_of(dict))
     except RecursionError:
         raise ModelError("The reply is nested too deeply to read.", kind="too_large") from None
     if isinstance(kind := plain.get("type"), str) and kind not in DELTAS.values():
         return plain, _Item(kind)
-    return plain, loads(data, _decoder(_Item))
+    return plain, loads(data, decoder_of(_Item))
 
 
 def _failure(error: Any) -> ModelError:
@@ -160,7 +154,7 @@ class ResponsesReader(Reader):
         self._usage: _Usage | None = None  # set by the last event
 
     def body(self, data: bytes) -> list[Part]:
-        response: _Response = loads(data, _decoder(_Response))
+        response: _Response = loads(data, decoder_of(_Response))
         if response.output is None and not response.error:
             raise failure(200, data)
         parts: list[Part] = []
@@ -169,7 +163,7 @@ class ResponsesReader(Reader):
 
     def events(self, payloads: list[bytes]) -> list[Part]:
         parts: list[Part] = []
-        decoder = _decoder(_Event)
+        decoder = decoder_of(_Event)
         for payload in payloads:
             if self.done or payload == b"[DONE]":
                 self.done = True
@@ -177,14 +171,14 @@ class ResponsesReader(Reader):
             try:
                 event: _Event = loads(payload, decoder)
             except ModelError:  # an event that we do not know may use our fields' names for other things
-                envelope: _Envelope = loads(payload, _decoder(_Envelope))
+                envelope: _Envelope = loads(payload, decoder_of(_Envelope))
                 if envelope.type in KNOWN:
                     raise
                 event = _Event(envelope.type, envelope.error)
             if kind := DELTAS.get(event.type):
                 self._delta(kind, event, event.delta, parts)
             elif event.type == "error" or (event.error and not event.type):
-                raise _failure(event.error or loads(payload, _decoder(dict)))
+                raise _failure(event.error or loads(payload, decoder_of(dict)))
             elif event.type in KNOWN:
                 self._event(event, parts)
         return parts
