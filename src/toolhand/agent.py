@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 
+from toolhand.bounds import check_limits, whole
 from toolhand.conversation import Conversation, Runner, RunOptions
 from toolhand.drivers import aio, sync
 from toolhand.drivers.audience import Audience, Listener
@@ -70,9 +71,9 @@ class Agent(Runner, Provider):
         model = model if isinstance(model, Model) else Model(default_model() if model is None else model)
         output = None if output_type is None else Output(output_type)
         self._plan = Plan(Setup(model, protocol, system_prompt, output, actions, approve), toolset)
-        self.max_calls = _limit("max_calls", max_calls, 0)
-        self.max_attempts = _limit("max_attempts", max_attempts, 1)
-        self.max_tokens = None if max_tokens is None else _limit("max_tokens", max_tokens, 1)
+        self.max_calls = whole("max_calls", max_calls, 0)
+        self.max_attempts = whole("max_attempts", max_attempts, 1)
+        self.max_tokens = None if max_tokens is None else whole("max_tokens", max_tokens, 1)
         self._listeners: tuple[Listener, ...] = (on_event,) if on_event else ()
         if verbose:
             from toolhand.verbose import Printer
@@ -156,16 +157,10 @@ class Agent(Runner, Provider):
             raise UsageError(f"A run has no option {min(unknown)!r}. It takes {', '.join(RunOptions.__annotations__)}.")
         for gate in self._plan.tools.gates:
             gate.check_open()
-        options = Options(
-            None if max_calls is None else _limit("max_calls", max_calls, 0),
-            None if max_attempts is None else _limit("max_attempts", max_attempts, 1),
-            data,
-            None if max_tokens is None else _limit("max_tokens", max_tokens, 1),
-        )
-        journal, limits = (
-            journal or self._shelf.open(None),
-            Terms(self.max_calls, self.max_attempts, None, self.max_tokens),
-        )
+        check_limits(max_calls, max_attempts, max_tokens)
+        options = Options(max_calls, max_attempts, data, max_tokens)
+        limits = Terms(self.max_calls, self.max_attempts, None, self.max_tokens)
+        journal = journal or self._shelf.open(None)
         keep = id if journal.root else self._shelf.keep  # a nested run's journal is kept by the one around it
         return Run(self._plan, journal, opening, Audience(self._listeners), options, limits, keep)
 
@@ -181,9 +176,3 @@ def ask(tools: Any, prompt: Prompt, **options: Any) -> Result:
 async def aask(tools: Any, prompt: Prompt, **options: Any) -> Result:
     """`ask` for async code."""
     return await Agent(tools=tools, **options).arun(prompt)
-
-
-def _limit(name: str, value: int, least: Literal[0, 1]) -> int:
-    if type(value) is not int or value < least:
-        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return value

@@ -23,7 +23,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from toolhand.agent import _limit
+from toolhand.bounds import check_limits
 from toolhand.drivers.answers import Ids, read_answers
 from toolhand.drivers.sources import recall, sources_of
 from toolhand.engine.journal import Entry, History, Started
@@ -82,9 +82,7 @@ async def start(
     """Hand a run to the workers on `queue`. An `id` that has been used is a `Conflict`."""
     nonce, history = os.urandom(12).hex(), read_history(messages)
     opening: list[Entry] = [History(history), read_prompt(prompt)] if history else [read_prompt(prompt)]
-    max_calls = None if max_calls is None else _limit("max_calls", max_calls, 0)
-    max_attempts = None if max_attempts is None else _limit("max_attempts", max_attempts, 1)
-    max_tokens = None if max_tokens is None else _limit("max_tokens", max_tokens, 1)
+    check_limits(max_calls, max_attempts, max_tokens)
     run = RemoteRun(client, nonce if id is None else id, output_type=output_type)
     again = f"try again with id={run.id!r}: the run may have started, and with that id it cannot start twice"
     with _translated("The client's namespace does not exist.", again):

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import UNSET
 
 from toolhand.agent import Agent
+from toolhand.bounds import whole
 from toolhand.errors import LimitError, ModelError, UsageError
 from toolhand.events import CallFinished, CallStarted, Event, RunStarted
 from toolhand.result import Result, Source
@@ -33,7 +34,7 @@ def run_scenarios(
         on_row: Gets each scenario's row as soon as it is done.
         options: `Agent`'s, such as `model`.
     """
-    _check_times(times)
+    whole("times", times, 1)
     listed, subject = _listed(scenarios), Subject(tools, options)
     with subject.real() as agent:
         functions = functions_of(agent)
@@ -107,7 +108,7 @@ def scenario_tests(
     """`test_shop = scenario_tests(...)` makes a pytest test of each scenario. It takes what `run_scenarios` takes."""
     import pytest
 
-    _check_times(times)
+    whole("times", times, 1)
     check_rate(min_rate)
 
     @pytest.mark.parametrize("scenario", _listed(scenarios), ids=title)
@@ -118,11 +119,6 @@ def scenario_tests(
             pytest.fail(str(report), pytrace=False)
 
     return test
-
-
-def _check_times(times: int) -> None:
-    if type(times) is not int or times < 1:
-        raise UsageError(f"times must be a whole number, 1 or more, not {times!r}.")
 
 
 def _listed(scenarios: Scenarios) -> list[Scenario]:

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlencode
 
 import msgspec
 
+from toolhand.bounds import is_seconds
 from toolhand.errors import ModelError, ToolhandError, UsageError
 from toolhand.models.http import Response, Route
 from toolhand.models.retries import delay
@@ -44,7 +45,7 @@ class Service:
         address = split_url(base_url)
         if address.query or address.fragment:
             raise UsageError("base_url cannot have a ? or a # part.")
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < float("inf"):
+        if not is_seconds(timeout):
             raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}.")
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise UsageError("The key or the contact holds a character that HTTP cannot carry.")

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, overload
 
 from msgspec import Struct
 
+from toolhand.bounds import is_seconds
 from toolhand.errors import UsageError
 
 F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, ..., Any]")
@@ -91,9 +92,7 @@ def _mark(kind: str, timeout: float | None, unknown: dict[str, object], **flags:
     for name, value in flags.items():
         if not isinstance(value, bool):
             raise UsageError(f"@{kind}: {name} must be True or False, not {value!r}.")
-    if timeout is not None and (
-        isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < float("inf")
-    ):
+    if timeout is not None and not is_seconds(timeout):
         raise UsageError(f"@{kind}: timeout must be a positive number of seconds or None, not {timeout!r}.")
     return Mark(reads=kind == "observation", timeout=timeout, **flags)
 

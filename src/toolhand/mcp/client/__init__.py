@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import os
 import warnings
 import weakref
@@ -12,6 +11,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import as_completed
 from typing import Any
 
+from toolhand.bounds import is_seconds
 from toolhand.errors import UsageError, missing_extra
 from toolhand.mcp.client.targets import Target, Where, is_server_file, read_servers
 from toolhand.messages import Json
@@ -61,7 +61,7 @@ def connect(
         on_elicit: Given a server's question and the schema of its answer, returns a dict, or None to decline.
     """
     for option, seconds in ("timeout", 1 if timeout is None else timeout), ("connect_timeout", connect_timeout):
-        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
+        if not is_seconds(seconds):
             raise UsageError(f"{option} must be a positive number of seconds, not {seconds!r}.")
     if isinstance(confirm, str) or not isinstance(confirm, bool | Collection):
         raise UsageError(f"confirm must be True, False or a list of tools' names, not {confirm!r}.")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from toolhand.bounds import is_seconds
 from toolhand.errors import UsageError, missing_extra
 from toolhand.messages import Image
 from toolhand.toolbox.browser.addresses import Rule, web_url
@@ -36,7 +37,7 @@ class Browser(Tool):
     ) -> None:
         if not find_spec("selenium"):
             raise missing_extra("browser", "Browser")
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout <= 3600:
+        if not is_seconds(timeout) or timeout > 3600:
             raise UsageError(f"timeout is a number of seconds above 0 and up to 3,600, not {timeout!r}.")
         self._headless, self._rule, self._timeout = headless, Rule(allow_private), timeout
         self._session: Session | None = None
