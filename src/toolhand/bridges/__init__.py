@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from toolhand.bridges.frameworks import load
+from toolhand.tools.frameworks import load
 
 if TYPE_CHECKING:
     from toolhand.agent import Agent

@@ -12,7 +12,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolhand.bridges.frameworks import framework_of, load
 from toolhand.drivers import aio, sync
 from toolhand.engine.journal import Pace
 from toolhand.errors import UsageError
@@ -21,6 +20,7 @@ from toolhand.tools import job, signature
 from toolhand.tools.arguments import read_arguments, unwrap
 from toolhand.tools.convert import convert
 from toolhand.tools.docstrings import Doc
+from toolhand.tools.frameworks import framework_of, load
 from toolhand.tools.gate import Gate, Gated, gate_of
 from toolhand.tools.marks import Mark, Marked, StandIn, mark_of
 from toolhand.tools.opaque import restored

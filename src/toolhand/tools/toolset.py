@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from toolhand.bridges.frameworks import framework_of
 from toolhand.effects import Flow
 from toolhand.errors import UsageError
 from toolhand.messages import Json
 from toolhand.models.request import Spec
 from toolhand.models.vendors import Format
 from toolhand.models.wire import codec_for
+from toolhand.tools.frameworks import framework_of
 from toolhand.tools.function import Function
 
 if TYPE_CHECKING:

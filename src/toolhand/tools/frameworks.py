@@ -1,4 +1,4 @@
-"""The frameworks, and how to tell their tools without importing any of them."""
+"""How to tell another framework's tool without importing any framework, and the bridge to load for it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def framework_of(tool: object) -> str | None:
 
 
 def load(framework: str, module: str = "") -> ModuleType:
-    """Our module for a framework, which imports it."""
+    """The bridge to a framework, which imports it."""
     try:
         return import_module(f"toolhand.bridges.{module or framework}")
     except ImportError as error:
