@@ -17,8 +17,7 @@ from toolhand.effects import Flow
 from toolhand.engine.journal import Actions, Decided, Terms
 from toolhand.errors import UsageError
 from toolhand.messages import Message, User
-from toolhand.models.model import Model
-from toolhand.models.vendors import default_model
+from toolhand.models.model import Model, as_model
 from toolhand.prompts import Prompt
 from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
@@ -65,10 +64,8 @@ class Agent(Runner, Provider):
             raise UsageError("approve must be a function that takes a pending call, and returns True or False.")
         if protocol != "auto" and protocol not in get_args(Protocol):
             raise UsageError(f"protocol is one of {', '.join(get_args(Protocol))}, not {protocol!r}.")
-        toolset = Toolset(
-            [tools] if callable(tools) or isinstance(tools, Provider) or not isinstance(tools, Iterable) else tools
-        )
-        model = model if isinstance(model, Model) else Model(default_model() if model is None else model)
+        toolset = Toolset(tools)
+        model = as_model(model)
         output = None if output_type is None else Output(output_type)
         self._plan = Plan(Setup(model, protocol, system_prompt, output, actions, approve), toolset)
         self.max_calls = whole("max_calls", max_calls, 0)

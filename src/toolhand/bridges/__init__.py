@@ -59,7 +59,8 @@ def to_llama_index_query_engine(agent: Agent, *, streaming: bool = False) -> Any
 
 
 def _export(framework: str, tools: Any) -> list[Any]:
-    from toolhand.bridges.outgoing import exports
+    from toolhand.bridges.outgoing import Export
+    from toolhand.tools.toolset import Toolset
 
     bridge = load(framework)
-    return [bridge.export(each) for each in exports(tools)]
+    return [bridge.export(Export(name, function)) for name, function in Toolset(tools).functions.items()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,6 @@ from toolhand.tools.arguments import read_arguments, unwrap
 from toolhand.tools.function import Function
 from toolhand.tools.results import describe, shorten
 from toolhand.tools.scalars import copy_json
-from toolhand.tools.toolset import Provider, Toolset
 
 # A tool that raises one of these is speaking to the framework that runs it.
 _SIGNALS = ("langgraph.errors", "pydantic_ai.exceptions")
@@ -74,8 +73,3 @@ class Export:
             if isinstance(error, TimeoutError) and not self.function.mark.reads:
                 text += " It may have taken effect in part or in full: check before repeating it."
             raise CallFailed(text) from error
-
-
-def exports(tools: Any) -> list[Export]:
-    single = callable(tools) or isinstance(tools, Provider) or not isinstance(tools, Iterable)
-    return [Export(name, function) for name, function in Toolset([tools] if single else tools).functions.items()]

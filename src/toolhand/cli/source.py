@@ -20,7 +20,7 @@ from toolhand.drivers import sync
 from toolhand.errors import UsageError
 from toolhand.tools.function import Function
 from toolhand.tools.marks import mark_of
-from toolhand.tools.tool import Tool
+from toolhand.tools.tool import Tool, is_tool_class
 from toolhand.tools.toolset import Toolset
 from toolhand.verbose import visible
 
@@ -171,13 +171,9 @@ def _objects(values: dict[str, Any], defined: set[str]) -> list[Offer]:
     made = {id(value): (name, value) for name, value in values.items() if isinstance(value, Tool)}
     kinds = [type(value) for _, value in made.values()]
     offers: list[Offer] = [tool.prefixed(name) if kinds.count(type(tool)) > 1 else tool for name, tool in made.values()]
-    classes = dict.fromkeys(value for name, value in values.items() if name in defined and _is_tool_class(value))
+    classes = dict.fromkeys(value for name, value in values.items() if name in defined and is_tool_class(value))
     covered = {*kinds, *(base for kind in [*kinds, *classes] for base in kind.__mro__[1:])}
     return offers + [kind for kind in classes if kind not in covered and not inspect.isabstract(kind)]
-
-
-def _is_tool_class(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, Tool)
 
 
 def _own_names(module: ModuleType) -> tuple[set[str], set[str]]:
@@ -207,7 +203,7 @@ def _is_function(value: object, module: ModuleType, *, by_def: bool) -> bool:
 
 def _tool(name: str | None, value: Any) -> Offer:
     """A tool goes by the name that the user bound it to, which a lambda or a wrapper does not know."""
-    if isinstance(value, Function | Tool | list) or _is_tool_class(value):
+    if isinstance(value, Function | Tool | list) or is_tool_class(value):
         offer: Offer = value
         return offer
     return Function(value, name=None if getattr(value, "__name__", None) == name else name)

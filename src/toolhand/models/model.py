@@ -15,7 +15,7 @@ from toolhand.messages import Assistant
 from toolhand.models.remote import Remote
 from toolhand.models.request import Hear, Request, Settings
 from toolhand.models.target import locate
-from toolhand.models.vendors import VENDORS, Format
+from toolhand.models.vendors import VENDORS, Format, default_model
 
 if TYPE_CHECKING:
     from toolhand.drivers.harness import Harness
@@ -80,8 +80,16 @@ class Model:
             return prefix
         return backend.format.partition("-")[0]
 
+    def _toolhand_secrets(self) -> list[str]:
+        """What must not be written down."""
+        return [*backend.secrets] if isinstance(backend := getattr(self, "_backend", None), Remote) else []
+
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
+
+
+def as_model(given: Model | str | None) -> Model:
+    return given if isinstance(given, Model) else Model(default_model() if given is None else given)
 
 
 class _Local:

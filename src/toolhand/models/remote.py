@@ -46,7 +46,7 @@ class Remote:
         others = [*settings.headers.values(), *(value for _, value in parse_qsl(target.query))]
         others += [*re.findall(r"=([^&]+)", target.query), (login or "").partition(":")[2]]
         words = [word for value in others for word in value.split() if len(word) >= 8]
-        self._secrets = sorted(filter(None, [key, basic, login, *words]), key=len, reverse=True)
+        self.secrets = sorted(filter(None, [key, basic, login, *words]), key=len, reverse=True)
 
     def ask(self, request: Request, hear: Hear) -> Flow[Assistant]:
         tries, mended = 0, 0
@@ -164,7 +164,7 @@ class Remote:
     def _without_secrets(self, error: ModelError) -> ModelError:
         """Servers quote the key that they refuse. A new error also sheds the old one's context, which may hold it."""
         message = encodable(str(error))
-        for secret in self._secrets:
+        for secret in self.secrets:
             message = re.sub(rf"\b{re.escape(secret)}\b" if len(secret) < 8 else re.escape(secret), "***", message)
         if len(message) > 1500:  # only now, or half of a key could be left
             message = f"{message[:1500]}…"

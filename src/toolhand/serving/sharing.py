@@ -7,7 +7,7 @@ import logging
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeGuard
+from typing import Any
 
 from toolhand.agent import Agent
 from toolhand.drivers import sync
@@ -17,13 +17,9 @@ from toolhand.toolbox.files import Files
 from toolhand.tools.gate import gate_of
 from toolhand.tools.results import describe
 from toolhand.tools.threads import Workers
-from toolhand.tools.tool import Tool
+from toolhand.tools.tool import Tool, is_tool_class
 from toolhand.tools.toolset import Toolset
 from toolhand.verbose import visible
-
-
-def is_kind(offer: object) -> TypeGuard[type[Tool]]:
-    return isinstance(offer, type) and issubclass(offer, Tool)
 
 
 def flat(offers: Iterable[Any]) -> Iterator[Any]:
@@ -85,7 +81,7 @@ def making(offers: Sequence[Any]) -> Iterator[list[Any]]:
     with ExitStack() as undo:
         tools = [*offers]
         for place, offer in enumerate(offers):
-            if is_kind(offer):
+            if is_tool_class(offer):
                 tools[place] = made = sync.perform(make(offer))
                 undo.callback(sync.perform, made._toolhand_close(None))
         yield tools
@@ -99,7 +95,7 @@ def agents(offers: Iterable[Any], *, shared: bool, **keywords: Any) -> Iterator[
     Whoever calls that function closes its agent. What clients have in common is closed when this ends.
     """
     offers = [*flat(offers)]
-    kinds = [] if shared else [*filter(is_kind, offers)]
+    kinds = [] if shared else [*filter(is_tool_class, offers)]
     with making([each for each in offers if each not in kinds]) as tools:
         common = Toolset(tools)
 

@@ -16,10 +16,8 @@ from toolhand.effects import Flow
 from toolhand.errors import ModelError, UsageError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, ToolResult
-from toolhand.models.model import Model
-from toolhand.models.remote import Remote
+from toolhand.models.model import Model, as_model
 from toolhand.models.request import Hear, Part, Request, Restart
-from toolhand.models.vendors import default_model
 from toolhand.stores.rows import copy_if_plain
 from toolhand.testing import recording
 from toolhand.testing.recording import FORMAT, Chance, Exchange, Outcome, Recording, Refusal, Reply, Wanted
@@ -31,19 +29,13 @@ from toolhand.tools.results import describe
 
 def record(path: str | os.PathLike[str], model: Model | str | None = None) -> Recorder:
     """`with record("run.json", "local") as model:` keeps the runs on that model, once the block has ended well."""
-    return Recorder(
-        Path(path), model if isinstance(model, Model) else Model(default_model() if model is None else model)
-    )
+    return Recorder(Path(path), as_model(model))
 
 
 class Recorder(Model, Harness):
     def __init__(self, path: Path, real: Model) -> None:
-        self.name, self.settings, self.window, self.takes_tools = (
-            real.name,
-            real.settings,
-            real.window,
-            real.takes_tools,
-        )
+        self.name, self.settings = real.name, real.settings
+        self.window, self.takes_tools = real.window, real.takes_tools
         self.harness, self._path, self._real = self, path.absolute(), real
         self._recording = Recording(FORMAT, real.name, real.window, real.settings.max_tokens, real.takes_tools)
         self._briefs, self._messages = Node(), Node()
@@ -51,7 +43,7 @@ class Recorder(Model, Harness):
         self._lock = threading.Lock()
         self._open = False
         self._failure: BaseException | None = None
-        self._keys = _keys(real)
+        self._keys = real._toolhand_secrets()
 
     def __enter__(self) -> Self:
         recording.make_way(self._path)
@@ -126,7 +118,10 @@ class Recorder(Model, Harness):
         return any(each.harness is self and not each.function.nests for each in jobs)
 
     def admit(self, model: Model) -> None:
-        self._keys.extend(_keys(model))
+        self._keys.extend(model._toolhand_secrets())
+
+    def _toolhand_secrets(self) -> list[str]:
+        return [*self._keys]
 
     def ended(self, call: Call, result: ToolResult, job: CallJob | None) -> None:
         if self._in_tool():
@@ -158,12 +153,6 @@ class Recorder(Model, Harness):
 def _reported() -> object:
     """The last error that reached the top. pytest puts a test's failure here, and does not pass it into a fixture."""
     return getattr(sys, "last_value", None)
-
-
-def _keys(model: Model) -> list[str]:
-    if isinstance(model, Recorder):
-        return [*model._keys]
-    return [*backend._secrets] if isinstance(backend := getattr(model, "_backend", None), Remote) else []
 
 
 def _joined(heard: list[list[str]]) -> str:

@@ -17,7 +17,7 @@ from toolhand.models.model import Model
 from toolhand.stores.shelf import Shelf
 from toolhand.testing.double import Substitute
 from toolhand.tools.function import Function
-from toolhand.tools.tool import Tool
+from toolhand.tools.tool import is_tool_class
 from toolhand.tools.toolset import Toolset
 
 DONE = "Done."  # what an action that did not run tells the model
@@ -45,7 +45,7 @@ class Subject:
                 agent._plan, agent._shelf = Plan(setup, agent._plan.tools), Shelf(None)  # its store is for real runs
             else:
                 tools = self._tools if isinstance(self._tools, list | tuple) else [self._tools]
-                made = [stack.enter_context(each()) if _is_class(each) else each for each in tools]
+                made = [stack.enter_context(each()) if is_tool_class(each) else each for each in tools]
                 agent = Agent(tools=made, **self._options)
                 self._options["model"] = agent.model
             yield agent
@@ -67,10 +67,6 @@ class Subject:
 
 def functions_of(agent: Agent) -> dict[str, Function]:
     return {function.name: function for function in agent._plan.tools.functions.values()}
-
-
-def _is_class(tool: object) -> bool:
-    return isinstance(tool, type) and issubclass(tool, Tool)
 
 
 def _may_act(function: Function, around: tuple[object, ...] = ()) -> bool:

@@ -7,7 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 from toolhand.drivers import aio, sync
 from toolhand.effects import Flow, Mailbox
@@ -124,6 +124,10 @@ class Tool(Gated, Provider):
         if own := [each for each in self._toolhand_functions() if each.callable == function]:
             return own[0]
         raise UsageError(f"{function!r} is not a marked method of this {type(self).__name__}. Use find_action(name).")
+
+
+def is_tool_class(value: object) -> TypeGuard[type[Tool]]:
+    return isinstance(value, type) and issubclass(value, Tool)
 
 
 def _marked(value: object) -> bool:

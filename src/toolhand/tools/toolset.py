@@ -73,11 +73,14 @@ def _functions(tools: Iterable[Any]) -> Iterator[Function]:
 
 
 class Toolset:
-    """A fixed set of functions. `functions` is keyed by the names that the model sees."""
+    """A fixed set of functions, from one tool or several. `functions` is keyed by the names that the model sees."""
 
-    def __init__(self, tools: Iterable[Any]) -> None:
+    def __init__(self, tools: Any) -> None:
+        single = callable(tools) or isinstance(tools, Provider) or not isinstance(tools, Iterable)
         named: dict[str, Function] = {}
-        for function in _functions([tools] if framework_of(tools) else tools):  # LangChain's tools are iterable
+        for function in _functions(
+            [tools] if single or framework_of(tools) else tools
+        ):  # LangChain's tools are iterable
             if function.name in named:
                 way_out = 'tool.prefixed("word")' if function.gate else "Function(tool, name=...)"
                 raise UsageError(f"Two tools are named {function.name!r}. Rename one with {way_out}.")

@@ -20,9 +20,9 @@ from toolhand.mcp.server.calls import Lane, Listener, ServedCall
 from toolhand.mcp.server.consent import Consent
 from toolhand.mcp.server.content import failure, text_block
 from toolhand.messages import Json
-from toolhand.serving.sharing import check_stateless, closing, flat, is_kind, making
+from toolhand.serving.sharing import check_stateless, closing, flat, making
 from toolhand.tools.function import Function
-from toolhand.tools.tool import Tool
+from toolhand.tools.tool import Tool, is_tool_class
 from toolhand.tools.toolset import Toolset
 
 Context = ServerRequestContext[Any]
@@ -65,14 +65,14 @@ class Service:
 
     def _gather(self, offers: list[Any]) -> tuple[Toolset, Toolset]:
         """All the tools, and those that clients have in common. A class is described by an object of it."""
-        common = Toolset([each for each in offers if not is_kind(each)])
+        common = Toolset([each for each in offers if not is_tool_class(each)])
         if self._workspaces:
             check_stateless(common)
         with making(offers) as made:
             tools = Toolset(made)
         if not self._workspaces:
             return tools, tools
-        samples = [tool for offer, tool in zip(offers, made, strict=True) if is_kind(offer)]
+        samples = [tool for offer, tool in zip(offers, made, strict=True) if is_tool_class(offer)]
         sync.perform(closing(Toolset(samples)))
         owners = {id(tool): type(tool) for tool in samples}
         self._kinds = {key: owners[id(each.owner)] for key, each in tools.functions.items() if id(each.owner) in owners}
