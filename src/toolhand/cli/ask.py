@@ -7,8 +7,7 @@ from typing import Any, TextIO
 import click
 
 from toolhand.cli.command import EXIT_HELP, SOURCE_HELP, Command
-from toolhand.cli.options import agent_options, json_option, quiet_option, store_option
-from toolhand.errors import UsageError
+from toolhand.cli.options import agent_options, check_kept, conversation_option, json_option, quiet_option, store_option
 
 _EPILOG = f"""{SOURCE_HELP}
 
@@ -27,7 +26,7 @@ Examples:
 @click.argument("text")
 @agent_options
 @store_option
-@click.option("--conversation", metavar="ID", help="The conversation in --store to begin or go on with.")
+@conversation_option
 @json_option
 @quiet_option
 @click.pass_obj
@@ -38,6 +37,5 @@ def ask(stdout: TextIO, /, text: str, **options: Any) -> None:
     """
     from toolhand.cli.running import run
 
-    if options["conversation"] is not None and not options["store"]:
-        raise UsageError("--conversation needs a place to keep it. Add --store agent.db.")
+    check_kept(options["conversation"], options["store"])
     run(stdout, lambda chat, stream: chat.stream(text) if stream else chat.run(text), **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -22,6 +22,9 @@ store_option = click.option(
     envvar="TOOLHAND_STORE",
     show_envvar=True,
     help="A SQLite file or a postgresql:// URL.",
+)
+conversation_option = click.option(
+    "--conversation", metavar="ID", help="The conversation in --store to begin or go on with."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result, or the failure, as JSON.")
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Do not show the steps.")
@@ -53,6 +56,21 @@ def agent_options(command: F) -> F:
     for option in reversed(_AGENT_OPTIONS):
         command = option(command)
     return command
+
+
+def check_kept(conversation: str | None, store: str | None) -> None:
+    if conversation is not None and not store:
+        raise UsageError("--conversation needs a place to keep it. Add --store agent.db.")
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def first_typed(names: Iterable[str]) -> str | None:
+    """The first of these options that is on the command line."""
+    source = click.get_current_context().get_parameter_source
+    return next((flag(name) for name in names if source(name) is click.core.ParameterSource.COMMANDLINE), None)
 
 
 def make_agent(source: str, **options: Any) -> Agent:

@@ -13,11 +13,12 @@ import click
 
 from toolhand.cli.command import PAUSED, Interrupted
 from toolhand.cli.display import Display
-from toolhand.cli.options import make_agent
+from toolhand.cli.options import flag, make_agent
 from toolhand.cli.report import describe, write_json
 from toolhand.conversation import Conversation
 from toolhand.drivers.streams import Stream
 from toolhand.errors import ModelError, ToolhandError
+from toolhand.messages import Call
 from toolhand.result import Pending, Result
 from toolhand.verbose import visible
 
@@ -33,7 +34,7 @@ def run(
 ) -> None:
     """`start` gets the conversation, and whether to stream."""
     display = Display(stdout, quiet=quiet)
-    approve = ask_person if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
+    approve = ask_person if can_ask() else None
     try:
         with endings(options["base_url"], display.so_far):
             chat = make_agent(source, on_event=display, approve=approve, **options).conversation(conversation)
@@ -71,12 +72,14 @@ def endings(base_url: str | None, so_far: Callable[[], Result | None] = lambda: 
         raise
 
 
-def spell(pending: Pending) -> str:
+def spell(call: Pending | Call) -> str:
     """The whole call, never shortened, since it is what a person agrees to."""
-    arguments = json.dumps(
-        pending.arguments, ensure_ascii=False, indent=2 if len(str(pending.arguments)) > 80 else None
-    )
-    return visible(f"{pending.name} {arguments}")
+    arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2 if len(str(call.arguments)) > 80 else None)
+    return visible(f"{call.name} {arguments}")
+
+
+def can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
 def ask_person(pending: Pending) -> bool:
@@ -96,7 +99,7 @@ def how_to_answer(waiting: list[Pending], conversation: str, source: str, option
     for name, value in options.items():
         if value is not None:
             secret = name in ("store", "base_url") and "://" in value and any(sign in value for sign in "@?")
-            words += [f"--{name.replace('_', '-')}", "URL" if secret else str(value)]
+            words += [flag(name), "URL" if secret else str(value)]
     ids = [pending.id for pending in waiting]
     words += ["--"] * any(id.startswith("-") for id in ids) + ids
     ways = "To refuse one, give it as --deny ID. To record what it did, give --result ID JSON."

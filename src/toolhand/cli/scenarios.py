@@ -64,7 +64,7 @@ def scenarios(
     """
     from toolhand import testing
     from toolhand.cli.report import write_json
-    from toolhand.cli.running import ask_person
+    from toolhand.cli.running import ask_person, can_ask
     from toolhand.testing.report import check_rate
 
     check_rate(min_rate)
@@ -74,7 +74,7 @@ def scenarios(
         raise UsageError("--save needs --propose, and the name of a new file in a folder that exists.")
     listed = [] if file is None else testing.read_scenarios(file)
     tools, options = _tools(source), agent_keywords(**options)
-    if "actions" in options and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+    if "actions" in options and can_ask():
         options["approve"] = ask_person
     if propose:
         proposed = testing.propose_scenarios(tools, model=options["model"], count=propose)

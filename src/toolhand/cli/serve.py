@@ -7,10 +7,9 @@ from pathlib import PurePath
 from typing import Any, TextIO
 
 import click
-from click.core import ParameterSource
 
 from toolhand.cli.command import SOURCE_HELP, Command
-from toolhand.cli.options import agent_keywords, agent_options
+from toolhand.cli.options import agent_keywords, agent_options, first_typed
 from toolhand.errors import UsageError, missing_extra
 
 _EPILOG = f"""{SOURCE_HELP}
@@ -56,9 +55,8 @@ def serve(stdout: TextIO, /, source: str, http: str | None, openai: str | None, 
 
 
 def _refuse(options: dict[str, Any], needed: str) -> None:
-    for key in options:
-        if click.get_current_context().get_parameter_source(key) is ParameterSource.COMMANDLINE:
-            raise UsageError(f"--{key.replace('_', '-')} has a meaning only with {needed}.")
+    if typed := first_typed(options):
+        raise UsageError(f"{typed} has a meaning only with {needed}.")
 
 
 def _serve_stdio(source: str, name: str, stdout: TextIO) -> None:

@@ -92,11 +92,9 @@ def _steps(journal: Journal) -> Iterator[tuple[str, str]]:
     from toolhand.cli.running import spell
     from toolhand.engine.journal import Decided, Ended, History, Late, Stepped
     from toolhand.messages import Assistant, System, ToolResult, User
-    from toolhand.result import Pending
 
-    for entry in [
-        part for each in journal.entries for part in (each.messages if isinstance(each, History) else [each])
-    ]:
+    entries = [part for each in journal.entries for part in (each.messages if isinstance(each, History) else [each])]
+    for entry in entries:
         match entry:
             case System():
                 yield "system", entry.content
@@ -105,9 +103,9 @@ def _steps(journal: Journal) -> Iterator[tuple[str, str]]:
             case Assistant():
                 if entry.content:
                     yield "says" if entry.calls or entry.finish != "stop" else "answer", entry.content
-                yield from (("call", spell(Pending(c.id, c.name, c.arguments))) for c in entry.calls)
+                yield from (("call", spell(call)) for call in entry.calls)
             case Stepped(call=call):
-                yield "call", spell(Pending(call.id, call.name, call.arguments))
+                yield "call", spell(call)
             case ToolResult():
                 yield "result" if entry.status == "ok" else "error", f"{entry.name}: {entry.content}"
             case Late(result=result):

@@ -91,15 +91,13 @@ def _installed(source: str) -> str | None:
         return None
     from importlib.metadata import entry_points
 
-    points = [point for point in entry_points(group="toolhand.tools") if _normal(point.name) == _normal(source)]
+    from toolhand.hub.names import GROUP, normal
+
+    points = [point for point in entry_points(group=GROUP) if normal(point.name) == normal(source)]
     targets = sorted({f"{point.module}:{point.attr}" if point.attr else point.module for point in points})
     if len(targets) > 1:
         raise UsageError(f"Several installed packages offer {source}. Give one of these: {', '.join(targets)}.")
     return targets[0] if targets else None
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def _is_users_own(source: str) -> bool:

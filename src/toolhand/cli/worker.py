@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from toolhand.cli.command import SOURCE_HELP, Command
-from toolhand.cli.options import agent_options, make_agent
+from toolhand.cli.options import agent_options, first_typed, make_agent
 from toolhand.errors import UsageError
 
 if TYPE_CHECKING:
@@ -57,13 +57,12 @@ def _agent(source: str, options: dict[str, Any]) -> Agent:
     target, name = split(os.path.expanduser(source))
     if not name:
         return make_agent(source, **options)
-    module, context = load_module(target), click.get_current_context()
+    module = load_module(target)
     named: object = module
     for part in name.split("."):
         named = getattr(named, part, None)
     if not isinstance(named, Agent):
         return make_agent(f"{module.__name__}:{name}", **options)  # by that name, the file is not run again
-    for option in options:
-        if context.get_parameter_source(option) is click.core.ParameterSource.COMMANDLINE:
-            raise UsageError(f"{source} is an Agent, with its own settings. Leave out --{option.replace('_', '-')}.")
-    return context.with_resource(named)
+    if typed := first_typed(options):
+        raise UsageError(f"{source} is an Agent, with its own settings. Leave out {typed}.")
+    return click.get_current_context().with_resource(named)

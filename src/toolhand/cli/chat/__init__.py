@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from toolhand.cli.command import SOURCE_HELP, Command
-from toolhand.cli.options import agent_options, quiet_option, store_option
-from toolhand.errors import UsageError, missing_extra
+from toolhand.cli.options import agent_options, check_kept, conversation_option, quiet_option, store_option
+from toolhand.errors import missing_extra
 
 if TYPE_CHECKING:
     from toolhand.cli.chat.plain import Plain
@@ -32,7 +32,7 @@ Examples:
 @click.argument("source")
 @agent_options
 @store_option
-@click.option("--conversation", metavar="ID", help="The conversation in --store to begin or go on with.")
+@conversation_option
 @click.option("--no-history", is_flag=True, help="Do not keep what you type for later chats.")
 @quiet_option
 @click.pass_obj
@@ -45,8 +45,7 @@ def chat(
     """
     from toolhand.cli.chat.session import Session
 
-    if conversation is not None and not options["store"]:
-        raise UsageError("--conversation needs a place to keep it. Add --store agent.db.")
+    check_kept(conversation, options["store"])
     front = _front(stdout, quiet, history=not no_history)
     try:
         code = Session(front, source, conversation, options).run()
