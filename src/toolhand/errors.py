@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -63,6 +64,13 @@ class Conflict(ToolhandError):
 
 class StoreError(ToolhandError):
     """The store could not be read or written. No action has run without its record."""
+
+
+def masked(text: str, secrets: Iterable[str], mask: str = "***") -> str:
+    """`text` without these keys. The longest go first, since one may hold another."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, mask)
+    return text
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:

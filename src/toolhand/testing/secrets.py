@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from toolhand.errors import masked
+
 HIDDEN = "[secret]"
 _NAMES = re.compile(r"(?i)(?:^|_)(?:(?:api)?key|token|secret|password|passwd|credentials?)(?:_|$)")
 # Anything shorter is likely a word, such as the key "ollama" or the password "postgres", and hiding it breaks the run.
@@ -22,16 +24,15 @@ class Secrets:
         named = (value.strip() for name, value in os.environ.items() if _NAMES.search(name))
         values |= {value for value in named if len(value) >= _SHORTEST_IN_ENVIRONMENT}
         values |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}  # as in a result that is JSON
-        self._values = sorted(values, key=len, reverse=True)
+        self._values = values
 
     def hide(self, value: Any) -> Any:
         """JSON values, with `HIDDEN` for each secret."""
         if isinstance(value, str):
-            for secret in self._values:
-                value = value.replace(secret, HIDDEN)
-        elif self._values and isinstance(value, dict):
+            return masked(value, self._values, HIDDEN)
+        if self._values and isinstance(value, dict):
             return {self.hide(key): self.hide(item) for key, item in value.items()}
-        elif self._values and isinstance(value, list | tuple):
+        if self._values and isinstance(value, list | tuple):
             return [*map(self.hide, value)]
         return value
 

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlencode
 import msgspec
 
 from toolhand.bounds import is_seconds
-from toolhand.errors import ModelError, ToolhandError, UsageError
+from toolhand.errors import ModelError, ToolhandError, UsageError, masked
 from toolhand.models.http import Response, Route
 from toolhand.models.retries import delay
 from toolhand.models.target import site_of, split_url
@@ -120,9 +120,7 @@ class Service:
         return response, bytes(reply)  # type: ignore[return-value]
 
     def _hidden(self, text: str) -> str:
-        for secret in filter(None, self._secrets):
-            text = text.replace(secret, "***")
-        return plain(text, 1000)
+        return plain(masked(text, self._secrets), 1000)
 
 
 def _complaint(reply: bytes) -> tuple[str, float | None]:

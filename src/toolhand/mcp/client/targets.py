@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from toolhand.errors import UsageError
+from toolhand.errors import UsageError, masked
 
 Where = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SECRET = re.compile(r"(?i)key|token|secret|passw|auth")
@@ -94,9 +94,7 @@ class Target:
 
     def hide(self, text: str) -> str:
         """`text` without the keys that this server was given."""
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return masked(text, self.secrets)
 
 
 def _texts(option: str, given: Mapping[str, str] | None) -> dict[str, str]:
