@@ -38,7 +38,7 @@ class Process:
         self._log: deque[str] = deque(maxlen=20)
         defaults = {
             # OpenMP's threads spin for milliseconds by default, which is ruinous when another program wants a core.
-            "GOMP_SPINCOUNT": "3000",
+            "GOMP_SPINCOUNT": "300",
             "TQDM_MININTERVAL": "0.2" if sys.stderr and sys.stderr.isatty() else "3",
         }
         self._child = subprocess.Popen(
