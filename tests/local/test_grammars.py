@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from toolhand.models.request import Spec
 from toolhand.protocols.grammar.gbnf import Grammar, json_grammar
 from toolhand.protocols.grammar.own_format import OwnFormat
-from toolhand.protocols.grammar.program import Line, call_grammar, fill, parse, write
+from toolhand.protocols.grammar.program import Line, call_grammar, certain, fill, parse, write
 from toolhand.protocols.grammar.signatures import signature
 
 TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|\[(?:[^\]\\]|\\.)*\]|\{[\d,]+\}|[\w-]+|[()|*?]')
@@ -104,15 +104,17 @@ def test_any_json_that_a_grammar_allows_fits_its_schema(schema, random):
 @given(parameters, randoms)
 def test_any_call_that_the_grammar_allows_has_valid_arguments(schema, random):
     tool = Spec("look-up", "", schema)
-    line = parse(sample(call_grammar([tool], (), named=False), random))
-    assert line.name == "look-up"
+    tools = [tool, Spec("find", "", schema)][: random.randint(1, 2)]
+    line = parse(certain(tools) + sample(call_grammar(tools, ()), random))
+    assert line.name in [tool.name for tool in tools]
     jsonschema.Draft202012Validator(schema).validate(line.arguments)
     assert signature(tool).startswith("def look-up(")
 
 
 @given(parameters, randoms)
 def test_a_call_names_only_the_results_that_it_was_offered(schema, random):
-    line = parse(sample(call_grammar([Spec("f", "", schema)], (2, 11), named=False), random))
+    tools = [Spec("f", "", schema)]
+    line = parse(certain(tools) + sample(call_grammar(tools, (2, 11)), random))
     assert {number for number, *_ in line.needs.values()} <= {2, 11}
     assert set(schema["required"]) <= {*line.arguments, *line.needs}
 

@@ -55,6 +55,10 @@ def test_a_question_about_two_things_makes_two_calls():
     assert calls(result) == [("get-weather", "Tokyo"), ("get-weather", "Oslo")]
 
 
+def test_a_request_in_other_words_than_the_tools_still_calls_it():
+    assert calls(Agent("local", [get_weather]).run("What is the temperature in Oslo?")) == [("get_weather", "Oslo")]
+
+
 def test_a_request_that_no_tool_fits_calls_nothing():
     assert calls(Agent("local", [get_weather]).run("Book me a flight to Tokyo")) == []
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import math
 import os
+import sys
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+from tqdm import tqdm
 
 from toolhand.errors import ModelError
 from toolhand.messages import Json, Usage
@@ -22,6 +25,7 @@ from toolhand.protocols.grammar.steps import Completion, Written
 
 DEFAULT_WINDOW = 8192
 _MAX_TOKENS = 2048  # a small model that starts to repeat itself would otherwise fill the window
+_FAVOUR = 1.0  # added to the logit of a favoured token
 _LONGEST_TOKEN = 64  # characters; a generous average, to refuse a huge prompt without tokenising it
 
 
@@ -36,8 +40,13 @@ class Engine:
         self._read = 0
         self.usage = Usage(requests=1)  # its input is the longest prompt, since the others mostly begin that one
 
-    def complete(self, step: Completion) -> Generator[str, None, Written]:
-        """Yield the text as it is made, if it is to be shown, and heartbeats otherwise."""
+    def complete(
+        self, step: Completion, progress: Callable[[int], object] | None = None
+    ) -> Generator[str, None, Written]:
+        """Yield the text as it is made, if it is to be shown, and heartbeats otherwise.
+
+        `progress` is told how many of the prompt's tokens have been read.
+        """
         if step.keep:
             yield from self._keep(step.prompt)
             return Written("")
@@ -47,6 +56,7 @@ class Engine:
             return Written("", cut_off=True)
         body = {
             "temperature": self._settings.temperature or 0.0,
+            "logit_bias": [[token, _FAVOUR] for token in set(self._tokens(step.favoured, opened=False))],
             **self._settings.extra,
             "prompt": tokens,
             "grammar": step.grammar,
@@ -64,8 +74,10 @@ class Engine:
                     yield ""
                     continue
                 event = _checked(line[6:])
-                if cached is None and "prompt_progress" in event:
-                    cached = event["prompt_progress"]["cache"]
+                if reading := event.get("prompt_progress"):
+                    cached = reading["cache"] if cached is None else cached
+                    if progress:
+                        progress(reading["processed"])
                 for token in event.get("completion_probabilities", ()):
                     odds = {top["token"]: math.exp(top["logprob"]) for top in reversed(token["top_logprobs"])}
                 pieces.append(event["content"])
@@ -93,7 +105,9 @@ class Engine:
             self._slot("restore", path)
             return
         reader = Engine(self._process, Settings())
-        yield from reader.complete(Completion(opening, peek=True))
+        total = len(reader._tokenise(opening))
+        with tqdm(desc="Reading the examples, once", total=total, unit=" tokens", disable=not sys.stderr) as bar:
+            yield from reader.complete(Completion(opening, peek=True), lambda count: bar.update(count - bar.n))
         partial = path.with_suffix(f".{os.getpid()}.partial")
         try:
             with suppress(ModelError, OSError):  # a full disk costs only time
@@ -109,8 +123,7 @@ class Engine:
     def _tokenise(self, prompt: str) -> list[int]:
         tokens: list[int] = []
         if len(prompt) <= self._window * _LONGEST_TOKEN:
-            with self._post("/tokenize", {"content": prompt.split(BREAK), "add_special": True}) as response:
-                tokens = _checked(response.read())["tokens"]
+            tokens = self._tokens(prompt.split(BREAK), opened=True)
             if tokens[:1] == tokens[1:2]:
                 del tokens[:1]  # both the template and the tokeniser wrote the opening token
         if not 0 < len(tokens) < self._window:
@@ -120,6 +133,14 @@ class Engine:
                 "fewer tools, or raise context_window if the model allows more.",
                 kind="context",
             )
+        return tokens
+
+    def _tokens(self, texts: Sequence[str], *, opened: bool) -> list[int]:
+        """The tokens of each text in turn; if `opened`, after the token that opens a prompt, where there is one."""
+        if not texts:
+            return []
+        with self._post("/tokenize", {"content": texts, "add_special": opened}) as response:
+            tokens: list[int] = _checked(response.read())["tokens"]
         return tokens
 
     @contextmanager

@@ -24,7 +24,7 @@ def generate(source: str, settings: Settings, request: Request) -> Generator[str
     if own and request.brief.tools:
         steps = own.reply(template, request.brief, history)
     else:
-        steps = Planner(template, request, history).reply()
+        steps = Planner(template, process.facts["parameters"], request, history).reply()
     engine = Engine(process, settings)
     shown = False
     try:

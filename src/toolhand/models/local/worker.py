@@ -96,16 +96,16 @@ def _cores() -> int:
 
 
 def _details(path: Path) -> Json:
-    """The model's largest window, chat template and special tokens. Reading them takes seconds, so they are kept."""
+    """The model's size, largest window, chat template and special tokens. Reading them is slow, so they are kept."""
     from toolhand.models.local.cache import entry, make_once
 
     def write(target: Path) -> None:
         import gguf
 
-        fields = gguf.GGUFReader(path).fields
+        reader = gguf.GGUFReader(path)
 
         def read(name: str) -> Any:
-            field = fields.get(name)
+            field = reader.fields.get(name)
             return field and field.contents()
 
         tokens, kinds = read("tokenizer.ggml.tokens"), read("tokenizer.ggml.token_type") or ()
@@ -117,7 +117,8 @@ def _details(path: Path) -> Json:
             "special": [token for token, kind in zip(tokens, kinds, strict=False) if kind in marks],
             **{end: "" if index is None else tokens[index] for end, index in ends.items()},
         }
-        target.write_text(json.dumps({"window": window, "markers": markers}))
+        parameters = sum(int(tensor.n_elements) for tensor in reader.tensors) * (read("split.count") or 1)
+        target.write_text(json.dumps({"parameters": parameters, "window": window, "markers": markers}))
 
-    kept: Json = json.loads(make_once(entry(path.name, ".json", [path]), write).read_bytes())
+    kept: Json = json.loads(make_once(entry(path.name, ".facts.json", [path]), write).read_bytes())
     return kept

@@ -15,10 +15,12 @@ from toolhand.protocols.grammar.program import write
 from toolhand.protocols.grammar.steps import Chat, Completion, Steps
 
 _SYSTEM = "You are a helpful assistant. Keep your replies short."
+# It is here, and not in each prompt, because the engine reads the system prompt only once.
+_RESULTS = "A request may be followed by the results of your tools. Reply to it briefly, from those results."
 
 
 def answer(chat: Chat, brief: Brief, history: Sequence[Exchange]) -> Steps[Assistant]:
-    system = brief.system or (_SYSTEM if brief.tools else None)
+    system = f"{brief.system or _SYSTEM}\n\n{_RESULTS}" if brief.tools else brief.system
     turns: list[Json] = [{"role": "system", "content": system}] if system else []
     for exchange in history:
         turns += [{"role": "user", "content": _prompt(exchange)}, {"role": "assistant", "content": exchange.answer}]
@@ -31,7 +33,7 @@ def _prompt(exchange: Exchange) -> str:
     if not exchange.rounds:
         return exchange.prompt
     outcomes = "\n".join(map(_outcome, exchange.made))
-    return f"{exchange.prompt}\n\nYou called:\n{outcomes}\n\nReply to me briefly, from these results."
+    return f"{exchange.prompt}\n\n{outcomes}"
 
 
 def _outcome(made: Made) -> str:

@@ -62,4 +62,20 @@ Request: Rent a car from Bern to Graz""",
     ),
     ("Request: How do road maps get made?", "r3 = None"),
     ("Request: How old is Graz?", "r3 = None"),
+    (
+        """Functions:
+def send_parcel(city: str, items: list[str], weight: float, speed: str = null):
+    \"""Send a parcel by post.
+    weight: In kilograms.\"""
+
+Request: Can you get 2 kg of pens and red ink to Perth, Australia?""",
+        'r1 = send_parcel(city="Perth, Australia", items=["pens", "red ink"], weight=2)\nprint(r1)',
+    ),
+    ("Request: What is the best way to wrap a parcel for Rome?", "r2 = None"),
+    (
+        "Request: Send 1 kg of tea to Cork and 3.5 kg to Riga. Then do the same for Baku with 4 kg, but express.",
+        'r2 = send_parcel(city="Cork", items=["tea"], weight=1)\n'
+        'r3 = send_parcel(city="Riga", items=["tea"], weight=3.5)\n'
+        'r4 = send_parcel(city="Baku", items=["tea"], weight=4, speed="express")\nprint(r2, r3, r4)',
+    ),
 )

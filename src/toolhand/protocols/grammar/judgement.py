@@ -1,63 +1,130 @@
-"""Decides, from a model's odds and the request's own words, whether to call a tool and which.
+"""Decides, from a model's odds and the request's own words, whether to call a tool, which, and whether to go on.
 
 A small model leans towards calling something, and towards the first tool listed, so its likeliest token is not the
-best guide. The thresholds were set on SmolLM2-1.7B.
+best guide. The weaker the model, the more the words count. The weights were set on SmolLM2's 1.7B and 360M models.
 """
 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 
+from msgspec import Struct
+
 from toolhand.models.request import Spec
-from toolhand.protocols.grammar.gbnf import spell
+from toolhand.protocols.grammar.exchanges import Exchange
+from toolhand.protocols.grammar.gbnf import resolve, spell
 from toolhand.protocols.grammar.program import Line
+from toolhand.protocols.grammar.signatures import signature
+from toolhand.protocols.grammar.wording import given, has_parts, match, stems, subject
 
-DECLINE = 0.27  # with this much weight on None, nothing is called
-DOUBT = 0.12  # with this much, a call must be `supported`
-_GO_ON = 0.6  # the weight that a further line needs
-_RARE = 0.02  # the least that a habit counts as, so that noise is not magnified
-_NAMED = 2.0  # how much likelier a tool is if the request has a word of its name
-
-
-def weigh(
-    odds: Mapping[str, float], habit: Mapping[str, float], tools: Sequence[Spec], request: str
-) -> tuple[float, list[Spec]]:
-    """From the odds of a line's first token: the share against calling, and the tools that the best token begins.
-
-    `habit` is the odds for a request that says nothing. Half of that leaning is taken out, in log terms.
-    """
-    asked = _words(request)
-    against = calling = best = 0.0
-    chosen = list(tools)
-    for token, chance in odds.items():
-        weight = chance / math.sqrt(max(habit.get(token, 0), _RARE))
-        if token == " None":
-            against += weight
-        elif token.strip() and (begun := [tool for tool in tools if f" {tool.name}(".startswith(token)]):
-            calling += weight
-            weight *= _NAMED if any(_words(tool.name) & asked for tool in begun) else 1
-            if weight > best:
-                best, chosen = weight, begun
-    return (against / (against + calling) if calling else 1.0), chosen
+_RARE = 0.02  # the least that a habit counts as, so that noise is not magnified; also what any tool starts from
+_UNLISTED = 1e-4  # the odds of a token that is not among the likeliest
+_CLOSE = 0.2  # tools that begin alike and match within this much of each other are left to the model
+_SURE, _POSSIBLE = 0.6, 0.15  # the odds of a further line
+_CHANCE_MATCH, _FULL_MATCH = 0.25, 0.5  # below the first, shared words are no sign that a tool fits
+_UNDER_WAY = 1.5  # a call that is being corrected has been judged once already
 
 
-def goes_on(odds: Mapping[str, float]) -> bool:
-    """Whether the program's next line is another call."""
-    return odds.get("r", 0) >= _GO_ON
+class Weights(Struct, frozen=True):
+    """How far the evidence moves a decision, in log odds."""
+
+    choice: float  # for a tool over the others, if all its words are in the request
+    fit: float  # for calling at all, if the tool's words are in the request
+    invented: float  # against calling, if the conversation gave none of the arguments
+    astray: float  # against calling, if neither the tool nor the arguments mention what is asked for
+    both: float  # against calling, further, if the last two come together
+    limit: float  # the doubt at which nothing is called
 
 
-def supported(line: Line, request: str, conversation: str) -> bool:
-    """Whether the request names the tool, or the call has arguments and the conversation gave them all."""
-    if _words(line.name) & _words(request):
-        return True
-    values = [value for value in line.arguments.values() if not isinstance(value, bool)]
-    texts = [value if isinstance(value, str) else spell(value) for value in values]
-    given = all(text and re.search(rf"(?<!\w){re.escape(text)}(?!\w)", conversation, re.IGNORECASE) for text in texts)
-    return given and bool(values or line.needs)
+_ABLE = Weights(choice=1.5, fit=3.0, invented=1.5, astray=1.0, both=3.0, limit=-2.6)
+_WEAK = Weights(choice=12.0, fit=6.0, invented=4.0, astray=1.0, both=0.0, limit=-1.0)
 
 
-def _words(text: str) -> set[str]:
-    """The words of a sentence or of a name in any case style, without plural endings and the shortest ones."""
-    return {word.lower().removesuffix("s") for word in re.findall(r"[^\W\d_][^\W\dA-Z_]{3,}", text)}
+class Choice(Struct, frozen=True):
+    """The tools that a line may call, and the log odds that it should call none."""
+
+    tools: list[Spec]
+    doubt: float
+
+
+class Judge:
+    """Weighs the lines of one plan. `conversation` is all the text that could have given an argument."""
+
+    def __init__(self, parameters: int, tools: Sequence[Spec], now: Exchange, conversation: str) -> None:
+        self._weights = _ABLE if parameters >= 1e9 else _WEAK
+        self._tools = {tool.name: tool for tool in tools}
+        self._limit = self._weights.limit + _UNDER_WAY * bool(now.rounds)
+        self._subject = subject(now.prompt)
+        self._several = has_parts(now.prompt)
+        asked = stems(now.prompt)
+        self._match = {tool.name: match(tool, asked) for tool in tools}
+        self._conversation = conversation
+
+    def choose(self, odds: Mapping[str, float], habit: Mapping[str, float]) -> Choice | None:
+        """From the odds of a line's first token. None if no arguments could make a call worth making.
+
+        `habit` is the odds for a request that says nothing. Half of that leaning is taken out, in log terms.
+        """
+        weight = {token: chance / math.sqrt(max(habit.get(token, 0), _RARE)) for token, chance in odds.items()}
+        begun = {
+            token: names
+            for token in weight
+            if token.strip() and (names := [name for name in self._tools if f" {name}(".startswith(token)])
+        }
+
+        def first_token(name: str) -> str:
+            return max((token for token in begun if name in begun[token]), key=weight.__getitem__, default="")
+
+        def score(name: str) -> float:
+            chance = weight.get(first_token(name), 0) + _RARE
+            return math.log(chance) + self._weights.choice * self._match[name]
+
+        best = max(self._tools, key=score)
+        rivals = begun.get(first_token(best), [best])
+        tools = [self._tools[name] for name in rivals if self._match[name] >= self._match[best] - _CLOSE]
+        calling = sum(weight[token] for token in begun)
+        choice = Choice(tools, math.log(max(weight.get(" None", 0), _UNLISTED) / max(calling, _UNLISTED)))
+        return choice if self._doubt(choice, best) < self._limit else None
+
+    def accepts(self, line: Line, choice: Choice) -> bool:
+        """Whether a plan's first line should run, now that its arguments are known."""
+        tool = self._tools[line.name]
+        properties = resolve(tool.parameters, tool.parameters).get("properties") or {}
+        values = [
+            value
+            for key, value in line.arguments.items()
+            if not isinstance(value, bool) and value != resolve(properties.get(key), tool.parameters).get("default")
+        ]
+        invented = sum(not given(value, self._conversation) for value in values) / max(len(values), 1)
+        astray = bool(self._subject - stems(f"{signature(tool)} {spell(line.arguments)}"))
+        weights = self._weights
+        against = weights.invented * invented + astray * (weights.astray + weights.both * invented)
+        return self._doubt(choice, line.name) + against < self._limit
+
+    def going_on(self, odds: Mapping[str, float]) -> float:
+        """The odds that the program's next line is another call, or 0 if they are too slight to look into."""
+        return chance if (chance := odds.get("r", 0)) >= (_POSSIBLE if self._several else _SURE) else 0
+
+    def adds(self, line: Line, earlier: Sequence[Line], going_on: float) -> bool:
+        """Whether a further line does something that was asked for and that the `earlier` ones leave undone."""
+        if line in earlier:
+            return False
+        alike = [other for other in earlier if other.name == line.name]
+        fresh = [
+            given(value, self._conversation)
+            for key, value in line.arguments.items()
+            if all(other.arguments.get(key) != value for other in alike)
+        ]
+        if going_on < _SURE:
+            return bool(alike and fresh) and all(fresh) and not line.needs
+        if line.needs or any(fresh):
+            return True
+        if not alike:
+            return self._match[line.name] > 0
+        # With nothing new from the request, the model either pairs its values anew or lists things that it implies.
+        return not fresh or not given(list(alike[0].arguments.values()), self._conversation)
+
+    def _doubt(self, choice: Choice, name: str) -> float:
+        fit = (self._match[name] - _CHANCE_MATCH) / (_FULL_MATCH - _CHANCE_MATCH)
+        return choice.doubt - self._weights.fit * min(max(fit, 0), 1)

@@ -16,11 +16,13 @@ from toolhand.messages import Assistant, Call, Native
 from toolhand.models.request import Request, Spec
 from toolhand.protocols.grammar.answer import answer
 from toolhand.protocols.grammar.exchanges import Exchange, Made
-from toolhand.protocols.grammar.judgement import DECLINE, DOUBT, goes_on, supported, weigh
-from toolhand.protocols.grammar.program import Line, call_grammar, fill, parse
+from toolhand.protocols.grammar.judgement import Judge
+from toolhand.protocols.grammar.program import Line, call_grammar, certain, fill, parse
+from toolhand.protocols.grammar.scales import rescaled
 from toolhand.protocols.grammar.signatures import python_names
 from toolhand.protocols.grammar.steps import Chat, Completion, Steps
 from toolhand.protocols.grammar.transcript import opening, transcript
+from toolhand.protocols.grammar.wording import quotable
 
 _ORIGIN = "local-plan"
 _MAX_RESULTS = 30  # how far back a call can name a result
@@ -31,10 +33,14 @@ class _CutOff(Exception):
 
 
 class Planner:
-    """One reply. The lines of a plan that must wait for results travel in the reply's `native`."""
+    """One reply. The lines of a plan that must wait for results travel in the reply's `native`.
 
-    def __init__(self, chat: Chat, request: Request, history: Sequence[Exchange]) -> None:
+    `parameters` is the size of the model.
+    """
+
+    def __init__(self, chat: Chat, parameters: int, request: Request, history: Sequence[Exchange]) -> None:
         self._chat = chat
+        self._parameters = parameters
         self._request = request
         shown = python_names([tool.name for tool in request.brief.tools])
         self._real_names = {name: real for real, name in shown.items()}
@@ -67,38 +73,37 @@ class Planner:
     def _plan(self) -> Steps[list[Line]]:
         yield Completion(self._chat.render(opening(), reply=False), peek=True, keep=True)
         habit = yield from self._habit()
+        judge = Judge(self._parameters, self._brief.tools, self._now, self._conversation())
         prompt = self._prompt()
         results = [made.number for exchange in self._history for made in exchange.outcomes if made.ok]
         lines: list[Line] = []
         written: list[Line] = []
         meant: dict[int, int] = {}  # a line's number in the program, and the number of the call that gives its result
-        while True:
+        further = 1.0
+        while further:
             number = len(self._made) + len(written) + 1
             prompt += f"r{number} ="
             odds = (yield Completion(prompt, peek=True)).odds
-            against, tools = weigh(
-                odds, {} if written or self._now.rounds else habit, self._brief.tools, self._now.prompt
-            )
-            if against >= DECLINE:
-                return lines
-            text = yield from self._write(prompt, tools, results[-_MAX_RESULTS:])
-            line = parse(text)
+            choice = judge.choose(odds, {} if written or self._now.rounds else habit)
+            if choice is None:
+                break
+            text, line = yield from self._write(prompt, choice.tools, results[-_MAX_RESULTS:])
             line.needs = {key: [meant.get(first, first), *path] for key, (first, *path) in line.needs.items()}
-            if line in written or (against >= DOUBT and not supported(line, self._now.prompt, self._conversation())):
-                return lines
+            if not (judge.adds(line, written, further) if written else judge.accepts(line, choice)):
+                break
             written.append(line)
             earlier = self._already_made(line)
             if earlier and earlier.status == "ok":
                 meant[number] = earlier.number
             elif earlier and earlier.status != "skipped" and not lines:
-                return lines  # the model has nothing new to try
+                break  # the model has nothing new to try
             else:
                 lines.append(line)
                 meant[number] = len(self._made) + len(lines)
             results.append(number)
             prompt += self._chat.plain(text) + "\n"
-            if not goes_on((yield Completion(prompt, peek=True)).odds):
-                return lines
+            further = judge.going_on((yield Completion(prompt, peek=True)).odds)
+        return lines
 
     def _habit(self) -> Steps[dict[str, float]]:
         """How the model would begin with these tools, if the request said nothing."""
@@ -127,21 +132,24 @@ class Planner:
                 if calls:
                     break
                 # The result is not simply the argument, so the model writes the call again with the result in view.
-                again = yield from self._write(f"{self._prompt()}r{len(results) + 1} =", [tool], ())
-                arguments = parse(again).arguments | arguments
+                _, again = yield from self._write(f"{self._prompt()}r{len(results) + 1} =", [tool], ())
+                arguments = again.arguments | arguments
             order = [*(tool.parameters.get("properties") or ()), *arguments]
             calls.append(
                 Call("", self._real_names[line.name], {key: arguments[key] for key in order if key in arguments})
             )
         return calls
 
-    def _write(self, prompt: str, tools: Sequence[Spec], results: Sequence[int]) -> Steps[str]:
-        """One call to one of `tools`. A name that is already certain is given, not generated."""
-        known = f" {tools[0].name}" if len(tools) == 1 else ""
-        written = yield Completion(prompt + known, call_grammar(tools, results, named=bool(known)))
+    def _write(self, prompt: str, tools: Sequence[Spec], results: Sequence[int]) -> Steps[tuple[str, Line]]:
+        """One call to one of `tools`, as written and as read. What is already certain is given, not generated."""
+        known = certain(tools)
+        grammar = call_grammar(tools, results)
+        written = yield Completion(prompt + self._chat.plain(known), grammar, favoured=quotable(self._now.prompt))
         if written.cut_off:
             raise _CutOff
-        return known + written.text
+        line = parse(known + written.text)
+        line.arguments = rescaled(line.arguments, self._tools[line.name], self._now.prompt)
+        return known + written.text, line
 
     def _prompt(self) -> str:
         return self._chat.render(transcript(self._brief, self._history))

@@ -20,6 +20,7 @@ from toolhand.tools.results import MAX_CHARACTERS
 
 _decode = json.JSONDecoder().raw_decode
 _WORD = re.compile(r"\w+")
+_PYTHON = re.compile("True|False|None")
 _RESULT = re.compile(r"r(\d+)")
 _TYPES: dict[Any, tuple[type, ...]] = {
     "string": (str,),
@@ -40,26 +41,48 @@ class Line(Struct):
     needs: dict[str, list[Any]] = {}
 
 
-def call_grammar(tools: Sequence[Spec], results: Sequence[int], *, named: bool) -> str:
-    """A space and a call to one of `tools`, which may use the numbered `results`; if `named`, only its brackets."""
+def certain(tools: Sequence[Spec]) -> str:
+    """How every call to one of `tools` begins. It stops short of a sign, which may share a token with what follows."""
+    if len(tools) > 1:
+        return ""
+    first = _first_key(tools[0])
+    return f" {tools[0].name}" + (f"({first}" if first else "")
+
+
+def _first_key(tool: Spec) -> str | None:
+    schema = resolve(tool.parameters, tool.parameters)
+    first = next(iter(schema.get("properties") or ()), "")
+    return first if first in schema.get("required", ()) and _WORD.fullmatch(first) else None
+
+
+def call_grammar(tools: Sequence[Spec], results: Sequence[int]) -> str:
+    """What follows `certain(tools)` in a call to one of them, which may use the numbered `results`."""
     grammar = Grammar()
     result = ""
     if results:
         result = " | " + grammar.rule(either(literal(f"r{n}") for n in results) + ' ("[" (string | integer) "]"){0,3}')
 
     def call(tool: Spec) -> str:
-        def member(name: str | None, schema: Any) -> str:
-            key = "word" if name is None else literal(keyword(name))
-            return f'{key} "=" ({grammar.value(schema, tool.parameters)}{result})'
+        root = tool.parameters
+        whole = resolve(root, root)
+        first = _first_key(tool) if len(tools) == 1 else None
 
-        head = "(" if named else f" {tool.name}("
-        return f'{literal(head)} {grammar.members(resolve(tool.parameters, tool.parameters), member)} ")"'
+        def member(name: str | None, schema: Any) -> str:
+            key = "word" if name is None else literal("" if name == first else keyword(name))
+            # Held to JSON's spellings, a model that means Python's would choose among tokens that it never meant.
+            python = "" if name in whole.get("required", ()) else ' | "None"'
+            if (about := resolve(schema, root)).get("type") == "boolean" and not about.keys() & {"const", "enum"}:
+                python += ' | "True" | "False"'
+            return f'{key} "=" ({grammar.value(schema, root)}{python}{result})'
+
+        head = f" {tool.name}(" if len(tools) > 1 else "" if first else "("
+        return f'{literal(head)} {grammar.members(whole, member)} ")"'
 
     return grammar.text(either(map(call, tools)))
 
 
 def parse(text: str) -> Line:
-    """Read a call that fits `call_grammar`."""
+    """Read a call that fits `call_grammar`. An argument of `None` is left out."""
     name, _, rest = text.strip().partition("(")
     line, at = Line(name), 0
     while rest[at] != ")":
@@ -71,6 +94,9 @@ def parse(text: str) -> Line:
                 step, at = _decode(rest, at + 1)
                 line.needs[key].append(step)
                 at += len("]")
+        elif word := _PYTHON.match(rest, at):
+            line.arguments |= {} if word[0] == "None" else {key: word[0] == "True"}
+            at = word.end()
         else:
             line.arguments[key], at = _decode(rest, at)
         at += len(", ") if rest[at] == "," else 0

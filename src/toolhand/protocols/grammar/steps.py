@@ -19,6 +19,7 @@ class Completion(Struct, frozen=True):
     peek: bool = False  # write nothing; only give the odds of the next token
     spelt: tuple[str, ...] = ()  # special tokens to give as text, which are otherwise left out
     stop: str = ""  # text that ends the completion, and is no part of it
+    favoured: tuple[str, ...] = ()  # texts whose tokens are made somewhat likelier
     keep: bool = False  # `prompt` opens many others and holds nothing of the user's, so its state may go to disk
 
 

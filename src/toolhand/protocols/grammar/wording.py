@@ -1,0 +1,89 @@
+"""What a request's own words say about a tool and about a value. No model is asked.
+
+The lists of words are English. In another language more words count and fewer are shared, so the model's odds decide.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import takewhile
+from typing import Any
+
+from toolhand.models.request import Spec
+
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        """a about all also an and any are as at based be between by calculate can certain compute could determine did
+        do does each fetch fetches find for from function get gets give given had has have help how i if in into is it
+        its like look many me much my need of on or our over please provide retrieve retrieves return returns search
+        should show some specific specified tell that the their then there this to up use using want was we were what
+        when where which who why will with would you your""",
+    )
+)
+_STEM = 5  # letters; enough to tell words apart, and few enough to drop most endings
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*")
+_COUNTS = re.findall(r"\w+", "zero one two three four five six seven eight nine ten eleven twelve")
+_SCALES = {"": 0, "%": -2, "percent": -2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_AMOUNT = re.compile(
+    r"(?<![\d.])(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?\s?(%|(?:percent|thousand|[mb]illion|trillion)\b)?", re.IGNORECASE
+)
+
+
+def stems(text: str) -> set[str]:
+    """The telling words of a sentence, or of a name in any case style, without their endings."""
+    words = {word.lower() for word in _WORD.findall(text)} - _FILLER
+    return {word.removesuffix("s")[:_STEM] for word in words if len(word) > 2}
+
+
+def match(tool: Spec, asked: set[str]) -> float:
+    """From 0 to 1, how much of a tool's name and first sentence is among the stems `asked`."""
+    name = stems(tool.name)
+    about = name | stems(re.split(r"\.\s", tool.description, maxsplit=1)[0])
+    return sum(len(words & asked) / len(words) for words in (name, about) if words) / 2
+
+
+def subject(request: str) -> set[str]:
+    """The stems of what a request asks for, if it says: the last word of its first "the current time" or the like."""
+    phrase = re.search(r"\b[Tt]he((?: [a-z]+\b)+)", request)
+    words = list(takewhile(lambda word: word not in _FILLER, phrase[1].split())) if phrase else []
+    return stems(words[-1]) if words else set()
+
+
+def has_parts(request: str) -> bool:
+    """Whether a request joins things, or runs to a second sentence."""
+    return bool(re.search(r"\b(?:and|or|then)\b|[,;.?]\s+\S|\S\n+\S", request))
+
+
+def quotable(text: str) -> tuple[str, ...]:
+    """The words and signs that a call might copy from `text`, as they would begin a value and as they would go on."""
+    words = [word for word in re.findall(r"[^\W\d_]+", text) if word.lower() not in _FILLER]
+    return tuple(dict.fromkeys([*words, *(f" {word}" for word in words), *re.findall(r"[,#&@/_+*^]", text)]))
+
+
+def amounts(text: str) -> Iterator[tuple[Decimal, int]]:
+    """Each number in digits, with the power of ten that follows it: 6 for "2 million", -2 for "5%"."""
+    for whole, fraction, scale in _AMOUNT.findall(text):
+        yield Decimal(whole.replace(",", "") + fraction), _SCALES.get(scale.lower(), 0)
+
+
+def given(value: Any, text: str) -> bool:
+    """Whether `text` holds a value, in some spelling. A list or a record is given if all that it holds is."""
+    if isinstance(value, dict | list):
+        parts = list(value.values()) if isinstance(value, dict) else value
+        return bool(parts) and all(given(part, text) for part in parts)
+    if isinstance(value, str):
+        words = stems(value)
+        return bool(value) and (_holds(text, value) or (bool(words) and words <= stems(text)))
+    if value is None or isinstance(value, bool):
+        return False
+    size = abs(Decimal(str(value)))
+    if size in range(len(_COUNTS)) and _holds(text, _COUNTS[int(size)]):
+        return True
+    return _holds(text, str(size)) or any(size in (number, number.scaleb(power)) for number, power in amounts(text))
+
+
+def _holds(text: str, phrase: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", text, re.IGNORECASE))

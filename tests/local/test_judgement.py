@@ -1,0 +1,100 @@
+"""What the request's own words decide, given a model's odds."""
+
+import pytest
+
+from toolhand.models.request import Spec
+from toolhand.protocols.grammar.exchanges import Exchange
+from toolhand.protocols.grammar.judgement import Judge
+from toolhand.protocols.grammar.program import parse
+from toolhand.protocols.grammar.scales import rescaled
+from toolhand.protocols.grammar.wording import given
+
+ABLE, WEAK = 1_700_000_000, 360_000_000
+WEATHER = Spec("get_weather", "Get the current weather in a city.", {"properties": {"city": {"type": "string"}}})
+STOCK = Spec("stock_level", "How many are in the warehouse.", {"properties": {"product": {"type": "string"}}})
+
+
+def judge(request, size=ABLE):
+    return Judge(size, [WEATHER, STOCK], Exchange(request), request)
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "expected"),
+    [
+        (15000, "15,000 miles", True),
+        (0.05, "at 5%", True),
+        (2_500_000, "2.5 million", True),
+        (4, "four tables", True),
+        (-3, "-3 C", True),
+        (12, "in 2012", False),
+        (1e300, "anything", False),
+        ("sculpture", "famous Sculptures", True),
+        ("art", "a party", False),
+        ("", "anything", False),
+        (["G", "C"], "more G and C", True),
+        ({"from": 1, "to": 2}, "at 1", False),
+    ],
+)
+def test_a_value_is_given_in_any_of_its_spellings(value, text, expected):
+    assert given(value, text) is expected
+
+
+@pytest.mark.parametrize(
+    ("request_", "about", "written", "expected"),
+    [
+        ("Pay 50 million", "", {"x": 500_000_000}, {"x": 50_000_000}),
+        ("Pay 2.5 million", "", {"x": -2.5}, {"x": -2_500_000}),
+        ("Pay 50 million", "In millions.", {"x": 50}, None),
+        ("Send 5 million bytes", "Size in MB.", {"x": 5}, None),
+        ("Save 1 million for a year", "", {"x": 1, "y": 1_000_000}, None),
+        ("Split 5 million by 5", "", {"x": 5}, None),
+        ("Grow by 7.5%", "The rate, as a percentage.", {"x": 0.075}, {"x": 7.5}),
+        ("Grow by 5%", "A percentage, e.g. 0.1 for 10%.", {"x": 0.05}, None),
+        ("Grow by 5%", "The rate.", {"x": 0.05}, None),
+        ("Pay 1 million", "", {"x": True}, None),
+    ],
+)
+def test_a_number_is_resized_only_where_the_request_settles_it(request_, about, written, expected):
+    tool = Spec("f", "", {"properties": {"x": {"description": about}}})
+    assert repr(rescaled(written, tool, request_)) == repr(expected or written)
+
+
+@pytest.mark.parametrize(("size", "expected"), [(ABLE, WEATHER), (WEAK, STOCK)])
+def test_the_requests_words_overrule_only_a_weak_models_choice(size, expected):
+    choice = judge("Check the stock of pens", size).choose({" get": 0.9, " stock": 0.09, " None": 0.001}, {})
+    assert choice.tools == [expected]
+
+
+@pytest.mark.parametrize(
+    ("request_", "city", "expected"),
+    [
+        ("Is it raining in Lima?", "Lima", True),
+        ("Is it far?", "Lima", False),
+        ("What is the population of Lima?", "Lima", False),
+        ("How is the weather in Peru's capital?", "Lima", True),
+    ],
+)
+def test_a_doubtful_call_runs_only_if_the_request_bears_it_out(request_, city, expected):
+    weighing = judge(request_)
+    choice = weighing.choose({" get": 0.97, " None": 0.03}, {})
+    assert weighing.accepts(parse(f'get_weather(city="{city}")'), choice) is expected
+
+
+@pytest.mark.parametrize(
+    ("line", "odds", "expected"),
+    [
+        ('get_weather(city="Oslo")', 0.3, True),
+        ('get_weather(city="Lima")', 0.9, False),
+        ('get_weather(city="Paris")', 0.9, False),
+        ('stock_level(product="Oslo")', 0.3, False),
+        ('stock_level(product="pens")', 0.9, False),
+        ("stock_level(product=r1)", 0.9, True),
+    ],
+)
+def test_a_further_call_must_add_something_that_was_asked_for(line, odds, expected):
+    first = parse('get_weather(city="Lima")')
+    assert judge("Weather in Lima and Oslo").adds(parse(line), [first], odds) is expected
+
+
+def test_pythons_spellings_are_read_and_none_leaves_an_argument_out():
+    assert parse("f(a=True, b=None, c=False, d=null)").arguments == {"a": True, "c": False, "d": None}
