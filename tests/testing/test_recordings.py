@@ -275,16 +275,55 @@ def test_a_block_that_raises_leaves_the_recording(good, path):
     assert (path.read_bytes(), [*path.parent.iterdir()]) == (good, [path])
 
 
-def test_a_test_that_fails_leaves_the_recording_of_its_fixture(good, path):
-    path.with_name("test_it.py").write_text(
-        "import pytest\nfrom toolhand import Agent\nfrom toolhand.testing import *\n"
-        "@pytest.fixture\ndef model(name):\n    with record(name, ScriptedModel(['No.'])) as model: yield model\n"
-        "@pytest.mark.parametrize('name, text', [('run.json', 'Yes.'), ('new.json', 'No.')])\n"
-        "def test(model, text): assert Agent(model).run('Tea?').text == text\n"
+IN_FIXTURES = """
+import pytest
+from toolhand import Agent
+from toolhand.testing import ScriptedModel, record
+
+@pytest.fixture
+def model(name):
+    with record(f"{name}.json", ScriptedModel(["No."])) as model:
+        yield model
+
+@pytest.fixture(scope="class")
+def shared(request):
+    with record(f"{request.cls.__name__}.json", ScriptedModel(["No."])) as model:
+        yield model
+
+class TestOneFails:
+    def test_first(self, shared): assert Agent(shared).run("Tea?").text == "Yes."
+    def test_last(self, shared): pass
+
+class TestOneIsLeftOut:
+    def test_first(self, shared): Agent(shared).run("Tea?")
+    @pytest.mark.skip
+    def test_last(self, shared): pass
+
+@pytest.mark.parametrize("name", ["asserts", "fail", "raises", "skip", "xfail", "passes", "interrupt"])
+def test(model, name):
+    Agent(model).run("Tea?")
+    assert name != "asserts"
+    if name in ("fail", "skip", "xfail"):
+        getattr(pytest, name)("No tea.")
+    if name == "raises":
+        with pytest.raises(ValueError): pass
+    if name == "interrupt":
+        raise KeyboardInterrupt
+"""
+
+
+def test_a_fixture_replaces_its_recording_only_if_its_tests_pass(good, path):
+    kept, replaced = (
+        {"asserts", "fail", "raises", "skip", "xfail", "interrupt", "TestOneFails"},
+        {"passes", "TestOneIsLeftOut"},
     )
+    for name in kept | replaced:
+        path.with_stem(name).write_bytes(good)
+    path.with_name("test_it.py").write_text(IN_FIXTURES)
     words = [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
-    assert "1 failed, 1 passed" in subprocess.run(words, cwd=path.parent, capture_output=True, text=True).stdout
-    assert (path.read_bytes(), path.with_name("new.json").exists()) == (good, True)
+    printed = subprocess.run(words, cwd=path.parent, capture_output=True, text=True).stdout
+    assert "4 failed, 3 passed, 2 skipped, 1 xfailed in" in printed
+    assert {name for name in kept | replaced if path.with_stem(name).read_bytes() == good} == kept
 
 
 @both

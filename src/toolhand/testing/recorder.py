@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from pathlib import Path
 from typing import Self
@@ -20,6 +19,7 @@ from toolhand.models.model import Model, as_model
 from toolhand.models.request import Hear, Part, Request, Restart
 from toolhand.stores.rows import copy_if_plain
 from toolhand.testing import recording
+from toolhand.testing.fixtures import Verdict
 from toolhand.testing.recording import FORMAT, Chance, Exchange, Outcome, Recording, Refusal, Reply, Wanted
 from toolhand.testing.requests import Node, plain_brief, plain_message
 from toolhand.testing.secrets import Secrets
@@ -47,12 +47,13 @@ class Recorder(Model, Harness):
 
     def __enter__(self) -> Self:
         recording.make_way(self._path)
-        self._open, self._reported = True, _reported()
+        self._open, self._tests = True, Verdict()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._open = False
-        if error is not None or _reported() not in (None, self._reported):
+        self._tests.close()
+        if error is not None or not self._tests.passed:
             return
         if not self._recording.exchanges:
             raise UsageError(f"Nothing was recorded for {self._path}. Give the agent the model that record() gives.")
@@ -148,11 +149,6 @@ class Recorder(Model, Harness):
     def failed(self, error: BaseException) -> None:
         if not isinstance(error, GeneratorExit):  # a reader may leave a stream on purpose
             self._failure = self._failure or error
-
-
-def _reported() -> object:
-    """The last error that reached the top. pytest puts a test's failure here, and does not pass it into a fixture."""
-    return getattr(sys, "last_value", None)
 
 
 def _joined(heard: list[list[str]]) -> str:
