@@ -1,4 +1,4 @@
-"""ASGI's types, and a whole reply in JSON. Errors have OpenAI's shape, which other clients can read as well."""
+"""ASGI's types, its lifespan, and a whole reply in JSON. Errors have OpenAI's shape, which others can read too."""
 
 from __future__ import annotations
 
@@ -37,3 +37,11 @@ async def send_json(send: Send, value: object, status: int = 200, headers: Heade
     head = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)), *headers]
     await send({"type": "http.response.start", "status": status, "headers": head})
     await send({"type": "http.response.body", "body": body})
+
+
+async def lifespan(receive: Receive, send: Send, close: Callable[[], Awaitable[object]]) -> None:
+    """Answer a server's start at once, and its shutdown after `close`."""
+    while (await receive())["type"] == "lifespan.startup":
+        await send({"type": "lifespan.startup.complete"})
+    await close()
+    await send({"type": "lifespan.shutdown.complete"})

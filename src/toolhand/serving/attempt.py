@@ -54,8 +54,7 @@ class Attempt:
                 return error.result, _FINISH[error.kind]
             raise
         finally:
-            if not agent._shelf.store:  # a pause puts it on the agent's shelf
-                agent._shelf._journals.pop(conversation._journal.id, None)
+            agent._shelf.forget(conversation._journal)  # a pause puts it there
 
     async def _take(self, run: Run) -> Result:
         if self._actions:

@@ -11,7 +11,7 @@ from typing import Any
 from toolhand.agent import Agent
 from toolhand.errors import UsageError
 from toolhand.result import Result
-from toolhand.serving.asgi import App, Receive, Refusal, Scope, Send, send_json
+from toolhand.serving.asgi import App, Receive, Refusal, Scope, Send, lifespan, send_json
 from toolhand.serving.attempt import Attempt, log
 from toolhand.serving.completions import Reply, read_chat
 from toolhand.serving.guard import MAX_BODY, Guard
@@ -46,19 +46,12 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._live(receive, send)
+            await lifespan(receive, send, lambda: asyncio.gather(*self._closing))
         elif scope["type"] == "http":
             try:
                 await self._route(scope, receive, send)
             except Refusal as refusal:
                 await refusal.send(send)
-
-    async def _live(self, receive: Receive, send: Send) -> None:
-        await receive()
-        await send({"type": "lifespan.startup.complete"})
-        await receive()
-        await asyncio.gather(*self._closing)
-        await send({"type": "lifespan.shutdown.complete"})
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/")

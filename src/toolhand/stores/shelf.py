@@ -35,6 +35,9 @@ class Shelf:
 
     def delete(self, journal: Journal) -> None:
         journal.clear()
+        self.forget(journal)
+
+    def forget(self, journal: Journal) -> None:
         if not self.store:
             self._journals.pop(journal.id, None)
 

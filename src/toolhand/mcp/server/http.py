@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from toolhand.errors import UsageError, missing_extra
-from toolhand.serving.asgi import Message, Receive, Refusal, Scope, Send
+from toolhand.serving.asgi import Message, Receive, Refusal, Scope, Send, lifespan
 from toolhand.serving.guard import MAX_BODY, Guard
 
 if TYPE_CHECKING:
@@ -77,12 +77,9 @@ class App:
         self._ready, self._stopping = asyncio.Event(), asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan":
-            return await self._guard(scope, receive, send)
-        while (await receive())["type"] == "lifespan.startup":
-            await send({"type": "lifespan.startup.complete"})
-        await self.aclose()
-        return await send({"type": "lifespan.shutdown.complete"})
+        if scope["type"] == "lifespan":
+            return await lifespan(receive, send, self.aclose)
+        return await self._guard(scope, receive, send)
 
     async def aclose(self) -> None:
         """End the sessions, and close the tools."""
