@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import atexit
 import functools
+import logging
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -29,6 +30,8 @@ _PATIENCE = 15  # seconds; the SDK takes up to 7 to stop a server that ignores i
 @functools.cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
     """Not the loop that runs users' coroutines, since one of those may block while it waits for a call."""
+    # With no handler, each stray line from a server prints a traceback. Our own errors tell of them.
+    logging.getLogger("mcp.client").addHandler(logging.NullHandler())
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="toolhand-mcp", daemon=True).start()
 

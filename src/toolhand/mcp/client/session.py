@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import math
 import os
 import threading
@@ -29,8 +28,6 @@ MAX_PAGES, MAX_TOOLS, MAX_EVENT_BYTES = 1000, 10_000, 64 << 20
 MAX_JUNK_LINES = 1000  # while connecting; some servers print a banner
 Elicit = Callable[[str, Json], Any]
 
-# With no handler, each stray line from a server prints a traceback. Our own errors tell of them.
-logging.getLogger("mcp.client").addHandler(logging.NullHandler())
 HELD: set[Session] = set()
 
 

@@ -18,7 +18,6 @@ from toolhand.toolbox.browser.addresses import Rule
 from toolhand.toolbox.browser.chrome import Chrome, gist
 from toolhand.toolbox.browser.reading import Reading
 
-_SCRIPT = Path(__file__).with_name("page.js").read_text(encoding="utf-8")
 _COUNT_REQUESTS = """{
   const key = Symbol.for("toolhand.requests"), {fetch} = window, {send} = XMLHttpRequest.prototype;
   const end = () => window[key]--;
@@ -37,6 +36,7 @@ class Session:
     """Numbers go up from `next_number` and are never used again, so an old one cannot mean a new element."""
 
     def __init__(self, rule: Rule, timeout: float, next_number: int) -> None:
+        self._script = Path(__file__).with_name("page.js").read_text(encoding="utf-8")
         self.chrome, self.next_number = Chrome(rule, timeout), next_number
         self._timeout, self._patience = timeout, timeout / 6
         self._notes: list[str] = []
@@ -145,7 +145,7 @@ class Session:
         """Call one of page.js's functions that is safe to repeat. A dialog or a closed tab may get in its way."""
         for _ in range(20):
             try:
-                if (result := self._driver.execute_script(_SCRIPT, name, *arguments)) is not None:
+                if (result := self._driver.execute_script(self._script, name, *arguments)) is not None:
                     return result
             except errors.UnexpectedAlertPresentException:
                 self._answer_dialog(accept)
@@ -154,7 +154,7 @@ class Session:
         raise RuntimeError("The page keeps showing dialogs. Open another.")
 
     def _change(self, name: str, element: WebElement, text: str) -> Any:
-        result = self._driver.execute_script(_SCRIPT, name, element, text) or {}
+        result = self._driver.execute_script(self._script, name, element, text) or {}
         if fault := result.get("fault"):
             raise ValueError(fault)
         return result
