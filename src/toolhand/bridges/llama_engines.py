@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-import msgspec
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.llms.types import ChatMessage, ChatResponse, ToolCallBlock
 from llama_index.core.base.response.schema import AsyncStreamingResponse, Response, StreamingResponse
@@ -19,6 +18,7 @@ from toolhand.drivers.streams import AsyncStream, Stream
 from toolhand.errors import UsageError
 from toolhand.messages import Assistant, Json, Message, ToolResult, User
 from toolhand.result import Result
+from toolhand.tools.results import as_text
 
 
 class ChatEngine(BaseChatEngine):  # type: ignore[misc, unused-ignore]
@@ -148,5 +148,4 @@ def _our_message(message: Any) -> Message | Json:
 
 
 def _our_call(block: Any) -> Json:
-    text = block.tool_kwargs if isinstance(block.tool_kwargs, str) else msgspec.json.encode(block.tool_kwargs).decode()
-    return {"id": block.tool_call_id, "function": {"name": block.tool_name, "arguments": text}}
+    return {"id": block.tool_call_id, "function": {"name": block.tool_name, "arguments": as_text(block.tool_kwargs)}}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from toolhand.errors import UsageError
 from toolhand.models.target import site_of, split_url
@@ -47,7 +47,7 @@ class _Hit(Struct):
 
 class _Hits(Struct):
     results: list[_Hit]
-    unresponsive_engines: list[Any] = field(default_factory=list)
+    unresponsive_engines: list[Any] = []
 
 
 class _Brave(Struct):

@@ -7,7 +7,7 @@ import threading
 from typing import Any
 from urllib.parse import quote, unquote
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from toolhand.errors import UsageError
 from toolhand.toolbox.service import Service, ServiceError, checked, plain
@@ -25,19 +25,19 @@ class _Page(Struct):
     extract: str = ""
     missing: bool = False
     invalid: bool = False
-    pageprops: dict[str, Any] = field(default_factory=dict)
-    links: list[_Page] = field(default_factory=list)
+    pageprops: dict[str, Any] = {}
+    links: list[_Page] = []
 
 
 class _Query(Struct):
-    search: list[_Page] = field(default_factory=list)
-    pages: list[_Page] = field(default_factory=list)
-    redirects: list[dict[str, Any]] = field(default_factory=list)
+    search: list[_Page] = []
+    pages: list[_Page] = []
+    redirects: list[dict[str, Any]] = []
 
 
 class _Reply(Struct):
     query: _Query | None = None
-    error: dict[str, Any] = field(default_factory=dict)
+    error: dict[str, Any] = {}
 
 
 class Wikipedia(Tool):

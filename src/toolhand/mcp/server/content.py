@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import msgspec
 from mcp import types
 
 from toolhand.messages import Image, Json, base64_of
-from toolhand.tools.results import Walk, describe, encodable
+from toolhand.tools.results import Walk, as_text, describe, encodable
 
 MAX_DRAINED = 1_000_000  # items of an iterator, which may be endless
 _BLOCKS = (types.TextContent, types.ImageContent, types.AudioContent, types.EmbeddedResource, types.ResourceLink)
@@ -43,7 +42,7 @@ def _success(value: object) -> Json:
     result: Json = {"content": walk.blocks, "isError": False}
     parts = value if isinstance(value, list | tuple) and value else [value]
     if not all(isinstance(part, (Image, *_BLOCKS)) for part in parts):
-        walk.blocks.insert(0, text_block(plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()))
+        walk.blocks.insert(0, text_block(as_text(plain)))
         if not isinstance(plain, str):  # the older revision takes only an object
             result["structuredContent"] = plain if isinstance(plain, dict) else {"result": plain}
     return result
