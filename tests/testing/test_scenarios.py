@@ -1,8 +1,10 @@
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -64,6 +66,47 @@ SIX, EIGHT, ZERO = call(divide, a=6, b=3), call(divide, a=8, b=4), call(divide, 
 )
 def test_a_run_that_meets_the_expectations_passes(replies, expected):
     assert failure(replies, **expected) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "found", "not_found"),
+    [
+        (
+            "42",
+            ["42", "It is 42.", "$42.00", "41, 42, 43", "41,42,43", "是42个"],
+            ["142", "420", "42.05", "0.42", "42,000"],
+        ),
+        ("4.5", ["4.5.", "4.50"], ["14.5", "4.55", "4.501"]),
+        ("order 7", ["Order 7 is late"], ["order 70"]),
+        ("café", ["CAFE\u0301"], ["cafe"]),
+    ],
+)
+def test_an_answer_has_a_number_only_whole_and_accents_in_either_form(text, found, not_found):
+    assert [said for said in found + not_found if failure([said], answer=text) is None] == found
+
+
+def test_a_check_passes_by_asserting_or_by_saying_so_and_never_by_default():
+    def asserts(result):
+        assert "Two" in result.text
+
+    async def never_awaited(result):
+        return False
+
+    assert failure([], check=asserts) is failure([], check=lambda r: re.search("Two", r.text)) is None
+    assert failure([], check=lambda r: re.search("Three", r.text)) == "the check gave None"
+    with pytest.raises(UsageError, match="not an async one"):
+        failure([], check=never_awaited)
+
+
+@pytest.mark.parametrize(("amount", "rate"), [(19.9, 1), ("19.90", 1), (19.91, 0)])
+def test_a_decimal_equals_its_number(amount, rate):
+    @observation
+    def quote(amount: Decimal) -> dict:
+        return {"due": [amount]}
+
+    for expected in ({"calls": [call(quote, amount=amount)]}, {"output": {"due": [amount]}}):
+        model = ScriptedModel([call(quote, amount="19.90"), "Done."])
+        assert run_scenarios(quote, Scenario("Go", **expected), model=model).rate == rate
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, Literal, get_args
 
@@ -38,7 +42,7 @@ class Scenario(Struct, frozen=True):
         calls: The calls expected, each a `call(...)` or text such as "add(a=1)". Arguments left out may be anything.
         match: "exact" for just those calls in that order, "any_order", or "includes" to allow others too.
         never: Tools that must not be called.
-        answer: Text, or several texts, that the answer must contain, in any case.
+        answer: Text, or several texts, that the answer must contain, in any case, and not as part of a longer number.
         output: What `result.output` must equal.
         raises: The name of an exception that a tool must raise. Any other fails the run.
         check: A function of the `Result`, which fails the run by returning False or by an assertion.
@@ -152,15 +156,32 @@ def judge(
         return f"called {_spelt(made)}, expected {_spelt(scenario.expected_calls)}"
     if scenario.raises and not any(_is_meant(scenario, call) for call in made):
         return f"no tool raised {scenario.raises}"
-    if scenario.output is not UNSET and not _same(to_plain(scenario.output), to_plain(result.output)):
+    if scenario.output is not UNSET and not any(_same(form(scenario.output), form(result.output)) for form in _FORMS):
         return f"the output was {result.output!r:.300}, expected {scenario.output!r:.300}"
-    if missing := [text for text in scenario.answer if text.casefold() not in result.text.casefold()]:
+    if missing := [text for text in scenario.answer if not _says(result.text, text)]:
         return f"the answer lacks {missing[0]!r}: {result.text!r:.300}"
+    return _checked(scenario, scenario.check, result) if scenario.check else None
+
+
+def _says(answer: str, text: str) -> bool:
+    """42 is in "42." and "42.00", but not in "142", "42.5" or "42,000"."""
+    answer, text = (unicodedata.normalize("NFC", each.casefold()) for each in (answer, text))
+    before = r"(?<!\d)(?<!\d\.)" if text[0].isdecimal() else ""
+    rest = r"0*[1-9]" if re.search(r"\.\d+$", text) else r"\d|\.0*[1-9]|,\d{3}(?!\d)"
+    return bool(re.search(before + re.escape(text) + (f"(?!{rest})" if text[-1].isdecimal() else ""), answer))
+
+
+def _checked(scenario: Scenario, check: Callable[[Result], object], result: Result) -> str | None:
     try:
-        verdict = scenario.check(result) if scenario.check else None
+        verdict = check(result)
     except Exception as error:
         return f"the check raised {describe(error)}"
-    return None if verdict is None or verdict else f"the check gave {verdict!r}"
+    if inspect.iscoroutine(verdict):
+        verdict.close()
+        raise scenario.mistake("check", "it takes a plain function, not an async one.")
+    # A lambda cannot assert, so its None is a verdict, such as that of a search which found nothing.
+    asserts = verdict is None and getattr(check, "__name__", "") != "<lambda>"
+    return None if asserts or verdict else f"the check gave {verdict!r}"
 
 
 def _spelt(calls: Sequence[Call | Source]) -> str:
@@ -203,8 +224,23 @@ def _readings(arguments: Json, tool: Function) -> list[Json]:
         name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each
     }
     with suppress(Exception):  # a handle does not fit its parameter, and a model class has no rule
-        return [arguments, defaults | to_plain(convert(tool._rule, arguments))]
+        converted = convert(tool._rule, arguments)
+        return [arguments, *(defaults | form(converted) for form in _FORMS)]
     return [defaults | arguments]
+
+
+def _decimals_as_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _decimals_as_numbers(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return [*map(_decimals_as_numbers, value)]
+    if isinstance(value, Decimal) and value.is_finite():
+        return int(value) if value == value.to_integral_value() else float(value)
+    return value
+
+
+# In JSON a decimal is text, but people expect 19.9 of Decimal("19.90").
+_FORMS: tuple[Callable[[Any], Any], ...] = (to_plain, lambda value: to_plain(_decimals_as_numbers(value)))
 
 
 def _same(one: Any, other: Any) -> bool:
