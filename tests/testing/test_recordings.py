@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -273,6 +274,54 @@ def test_a_block_that_raises_leaves_the_recording(good, path):
     with pytest.raises(AssertionError):
         program()
     assert (path.read_bytes(), [*path.parent.iterdir()]) == (good, [path])
+
+
+def test_a_password_in_a_url_of_the_environment_stays_out_of_the_file(server, path, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://ada:tea4two@db/shop")
+
+    def connect():
+        raise OSError(f"Cannot reach {os.environ['DATABASE_URL']}")
+
+    server.script(call("connect"), "It is down.")
+    with record(path, server.model()) as model:
+        Agent(model, [connect]).run("Go")
+    assert "tea4two" not in path.read_text()
+    monkeypatch.setenv("DATABASE_URL", "postgresql://ci:other@db/shop")
+    with replay(path) as model:
+        assert Agent(model, [connect]).run("Go").text == "It is down."
+
+
+def test_a_call_that_held_a_secret_says_how_to_replay_it(server, path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "tok-0123456789")
+
+    def log_in(token: str) -> bool:
+        return token == "tok-0123456789"
+
+    server.script(call("log_in", token="tok-0123456789"), "You are in.")
+    with record(path, server.model()) as model:
+        Agent(model, [log_in]).run("Go")
+    with replay(path, tools="recorded") as model:
+        assert Agent(model, [log_in]).run("Go").output is True
+    with pytest.raises(Diverged, match="A call held a secret"), replay(path) as model:
+        Agent(model, [log_in]).run("Go")
+
+
+@pytest.mark.parametrize(
+    ("now", "shown"), [("é b\r\n", r"b\r"), ("é b \n", "b '"), ("é\xa0b\n", r"\xa0"), ("e\u0301 b\n", r"\u0301")]
+)
+def test_a_diff_spells_out_a_change_that_cannot_be_seen(path, now, shown):
+    with record(path, ScriptedModel(["Yes."])) as model:
+        Agent(model).run("é b\n")
+    with pytest.raises(Diverged) as caught, replay(path) as model:
+        Agent(model).run(now)
+    assert shown in str(caught.value)
+
+
+def test_a_private_recording_stays_private_when_it_is_made_again(good, path):
+    path.chmod(0o600)
+    with record(path, ScriptedModel(["No."])) as model:
+        Agent(model).run("Tea?")
+    assert (path.read_bytes() != good, path.stat().st_mode & 0o777) == (True, 0o600)
 
 
 IN_FIXTURES = """

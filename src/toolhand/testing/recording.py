@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -171,6 +172,8 @@ def save(path: Path, plain: Json) -> None:
     temporary = path.with_name(f".toolhand-{os.urandom(8).hex()}.tmp")
     try:
         with temporary.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, temporary)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -23,7 +23,7 @@ from toolhand.result import Source
 from toolhand.testing.double import Diverged, Offline, Substitute, speak
 from toolhand.testing.recording import Chance, Outcome, Wanted, load
 from toolhand.testing.requests import Node, difference, plain_brief, plain_message, spelt
-from toolhand.testing.secrets import Secrets
+from toolhand.testing.secrets import HIDDEN, Secrets
 from toolhand.tools.function import Function
 from toolhand.verbose import visible
 
@@ -150,6 +150,8 @@ class Replayer(Offline, Harness):
 
         its_brief, last_node = self._requests[nearest := max(left, key=nearness)]
         diff = difference([its_brief.value, *(each.value for each in last_node.path())], asked)
+        if self._runs_tools and any(HIDDEN in spelt(each.get("calls", [])) for each in asked):
+            diff += f'\nA call held a secret, so it now has the word {HIDDEN}. Replay it with tools="recorded".'
         return f"request {nearest + 1} of {len(self._exchanges)} is not as recorded.\n{diff}"
 
     def _diverge(self, how: str) -> Diverged:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -66,10 +67,18 @@ class Node:
 
 def difference(recorded: list[Json], asked: list[Json]) -> str:
     """A diff of two requests, each a brief and then its messages."""
-    lines = [*difflib.unified_diff(_lines(recorded), _lines(asked), "recorded", "this run", lineterm="")]
+    old, new = _lines(recorded), _lines(asked)
+    if [*map(_look, old)] == [*map(_look, new)]:
+        old, new = [*map(ascii, old)], [*map(ascii, new)]
+    lines = [*difflib.unified_diff(old, new, "recorded", "this run", lineterm="")]
     lines = lines or [*difflib.unified_diff([*map(spelt, recorded)], [*map(spelt, asked)], lineterm="")]
     more = [f"... and {len(lines) - _MOST_LINES:,} more lines"] * (len(lines) > _MOST_LINES)
     return visible("\n".join([*lines[:_MOST_LINES], *more]))
+
+
+def _look(line: str) -> str:
+    """Without what a reader cannot see: spaces, line ends, and how an accent is composed."""
+    return "".join(each for each in unicodedata.normalize("NFKC", line) if each.isprintable() and each != " ")
 
 
 def _lines(request: list[Json]) -> list[str]:

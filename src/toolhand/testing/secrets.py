@@ -12,17 +12,19 @@ from toolhand.errors import masked
 
 HIDDEN = "[secret]"
 _NAMES = re.compile(r"(?i)(?:^|_)(?:(?:api)?key|token|secret|password|passwd|credentials?)(?:_|$)")
+_LOGIN = re.compile(r"://([^\s/:@]*:[^\s/]+@)")  # as in DATABASE_URL. With its ":" and "@" it is no word, however short
 # Anything shorter is likely a word, such as the key "ollama" or the password "postgres", and hiding it breaks the run.
 _SHORTEST, _SHORTEST_IN_ENVIRONMENT = 8, 12
 
 
 class Secrets:
-    """Those that are given, and the values of environment variables that are named like one."""
+    """Those that are given, the values of environment variables that are named like one, and logins in any's URLs."""
 
     def __init__(self, given: Iterable[str] = ()) -> None:
         values = {value for value in given if len(value) >= _SHORTEST}
         named = (value.strip() for name, value in os.environ.items() if _NAMES.search(name))
         values |= {value for value in named if len(value) >= _SHORTEST_IN_ENVIRONMENT}
+        values |= {login for value in os.environ.values() for login in _LOGIN.findall(value)}
         values |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}  # as in a result that is JSON
         self._values = values
 
