@@ -6,6 +6,7 @@ import logging
 import subprocess
 import sys
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry import trace
@@ -184,6 +185,19 @@ def test_a_notebook_shows_steps_and_answer_as_text(server):
     page = Page(server.agent(tools).run("Go"))
     assert (page.tags.count("details"), page.tags.count("img"), "script" in page.tags) == (3, 1, False)
     assert all(words in page.text for words in (f"echo(text={markup!r})", f"Answer {markup}", "✗ Not run"))
+
+
+def test_ipython_gets_short_plain_text_in_place_of_every_object(server):
+    def shown(result):
+        pieces = []
+        result._repr_pretty_(SimpleNamespace(text=pieces.append), False)
+        return "".join(pieces).split("\n")
+
+    server.script(call("numbers"), "Many\x1b[2J", call("add", a=1, b=2))
+    step, answer, totals = shown(server.agent([Function(lambda: [*range(100_000)], name="numbers")]).run("Go"))
+    assert (step[:11], len(step) < 200, answer) == ("numbers() →", True, r"Many\x1b[2J")
+    assert totals == "done · requests: 2 · tokens: 20 in, 10 out"
+    assert shown(server.agent([add], actions="confirm").run("Go"))[0] == "add(a=1, b=2) needs approval"
 
 
 def test_a_notebook_shows_what_a_paused_run_waits_for(server):

@@ -49,6 +49,11 @@ class Result(Struct, frozen=True):
 
         return as_html(self)
 
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        from toolhand.observing.notebook import as_text
+
+        printer.text(as_text(self))
+
 
 class PausedResult(Result, frozen=True):
     """It has no `text` or `output`, so that a pause cannot pass for an answer."""
