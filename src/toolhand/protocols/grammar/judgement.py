@@ -111,11 +111,8 @@ class Judge:
         if line in earlier:
             return False
         alike = [other for other in earlier if other.name == line.name]
-        fresh = [
-            given(value, self._conversation)
-            for key, value in line.arguments.items()
-            if all(other.arguments.get(key) != value for other in alike)
-        ]
+        used = [value for other in alike for value in other.arguments.values()]
+        fresh = [given(value, self._conversation) for value in line.arguments.values() if value not in used]
         if going_on < _SURE:
             return bool(alike and fresh) and all(fresh) and not line.needs
         if line.needs or any(fresh):
