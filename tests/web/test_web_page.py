@@ -103,6 +103,21 @@ def test_stop_keeps_what_was_said_and_the_turn_can_go_on(server, web, page):
     assert page.texts(".prose") == ["Once upo", "The end."]
 
 
+def test_a_list_keeps_its_numbers_and_a_paragraph_its_direction(server, web, page):
+    server.script("7. Tea\n12. Rice\n\nשם!\n\nHello!")
+    page.open(web().address)
+    page.say("Which orders are late?")
+    page.reaches("done")
+    assert page.run("return [...document.querySelectorAll('.prose li')].map(li => li.value)") == [7, 12]
+    assert page.run(
+        """return [...document.querySelectorAll('.prose > p, .prose > * > p')].map(p => {
+            const range = new Range();
+            range.selectNodeContents(p);
+            return range.getBoundingClientRect().left > p.getBoundingClientRect().left + 10;
+        })"""
+    ) == [True, False]
+
+
 def test_text_from_people_models_and_tools_stays_text(server, web, page):
     with Site() as site:
         url = site.page("")

@@ -49,7 +49,7 @@ def test_a_stream_shows_what_the_whole_text_does_wherever_it_is_split(text, size
 def test_only_links_have_addresses_and_only_http_ones(text):
     for tag, attributes, _ in elements(whole(text)):
         assert tag not in ("img", "b")
-        assert set(attributes) <= {"href", "start", "align"}
+        assert set(attributes) <= {"href", "value", "align"}
         assert attributes.get("href", "http://").startswith("http://")
 
 
@@ -63,7 +63,10 @@ def test_a_change_does_not_grow_with_the_answer(opening, piece):
     assert len({tag for tag, _, _ in shown}) == 1
 
 
-@pytest.mark.parametrize("text", ["2*3*4 and 2**3**2", "[1]: https://example.com/source", "a <b> c"])
+@pytest.mark.parametrize(
+    "text",
+    ["2*3*4 and 2**3**2", "[1]: https://example.com/source", "a <b> c", "__init__.py", "|a|b|\n|-|-|\n|x|y or|z|"],
+)
 def test_what_only_looks_like_markup_is_kept(text):
     assert words(whole(text)) == text
 

@@ -55,7 +55,8 @@ class Prose:
             self._tail, self._unsettled = "", []
             return [["pre", {}, [text]]]
         tokens = _parser().parse(text)
-        blocks, lines = _tree(tokens), text.split("\n")
+        lines = text.split("\n")
+        blocks = _tree(tokens, lines)
         tops = [token for token in tokens if token.level == 0 and token.map]
         if self._whole or len(text) > MAX_TAIL:
             self._tail, self._unsettled = _reopening(tops[-1], lines) if tops else "", []
@@ -79,11 +80,14 @@ def _parser() -> MarkdownIt:
     return MarkdownIt("js-default").disable("reference")  # a definition, such as a cited source, would vanish
 
 
-def _tree(tokens: list[Token]) -> list[Node]:
+def _tree(tokens: list[Token], lines: list[str]) -> list[Node]:
     stack: list[list[Node]] = [[]]
-    for token in tokens:
+    for token in (rest := iter(tokens)):
         here = stack[-1]
-        if token.nesting == 1 and len(stack) > MAX_DEPTH:
+        if token.type == "table_open" and token.map and _loses_cells(rows := lines[slice(*token.map)]):
+            here.append(["pre", {}, ["\n".join(rows)]])
+            next(each for each in rest if each.type == "table_close")
+        elif token.nesting == 1 and len(stack) > MAX_DEPTH:
             stack.append(here)
         elif token.nesting == 1:
             stack.append([])
@@ -91,7 +95,7 @@ def _tree(tokens: list[Token]) -> list[Node]:
         elif token.nesting == -1:
             stack.pop()
         elif token.type == "inline":
-            here += _tree(token.children or [])
+            here += _tree(token.children or [], lines)
         elif token.type in ("fence", "code_block"):
             here.append(["pre", {}, [token.content]])
         elif token.type == "image":
@@ -103,14 +107,21 @@ def _tree(tokens: list[Token]) -> list[Node]:
     return stack[0]
 
 
+def _loses_cells(rows: list[str]) -> bool:
+    """Markdown drops the cells that a row has beyond its header's, as when one holds a "|"."""
+    head, *body = [len(re.split(r"(?<!\\)\|", row.strip(" >").strip("|"))) for row in rows]
+    return max(body) > head
+
+
 def _element(token: Token, before: list[Node], children: list[Node]) -> Node:
     if token.tag == "a":
         return _link(str(token.attrs["href"]), children)
     last = before[-1][-1:] if before else ""
-    if token.tag in ("em", "strong") and isinstance(last, str) and re.match(r"[0-9A-Za-z)]", last):
-        return ["span", {}, [token.markup, ["span", {}, children], token.markup]]  # 2*3*4 is not 234
-    if token.tag == "ol":
-        return ["ol", {"start": token.attrs.get("start", 1)}, children]
+    is_product = token.tag in ("em", "strong") and isinstance(last, str) and re.match(r"[0-9A-Za-z)]", last)
+    if is_product or token.markup == "__":  # 2*3*4 is not 234, nor __init__ init
+        return ["span", {}, [token.markup, ["span", {}, children], token.markup]]
+    if token.tag == "li" and token.info:
+        return ["li", {"value": int(token.info)}, children]  # the number may be an order's, and not a count
     align = str(token.attrs.get("style", "")).partition(":")[2]
     return ["span" if token.hidden else token.tag, {"align": align} if align else {}, children]
 

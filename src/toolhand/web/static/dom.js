@@ -40,12 +40,12 @@ const TAGS = new Set(
 /** A node of the server's markdown tree: text, or [tag, attributes, children]. */
 export function prose(node) {
   if (typeof node === "string") return node;
-  const [tag, { href, start, align }, children] = node;
+  const [tag, { href, value, align }, children] = node;
   const element = h(TAGS.has(tag) ? tag : "span", children.map(prose));
   if (tag === "a" && /^https?:\/\//i.test(href)) {
     Object.assign(element, { href, title: href, target: "_blank", rel: "noopener noreferrer" });
   }
-  if (tag === "ol") element.start = start;
+  if (value !== undefined) element.value = value;
   if (align) element.style.textAlign = align;
   return tag === "table" ? h("div.table", element) : element;
 }
