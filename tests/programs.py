@@ -1,4 +1,4 @@
-"""Programs that some tests need, and a real Postgres server on loopback."""
+"""Programs that some tests need, waiting for them, and a real Postgres server on loopback."""
 
 import glob
 import itertools
@@ -6,7 +6,10 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -31,6 +34,47 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def until(check, seconds=60):
+    """Wait for something to be true, and give it."""
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.01)
+    return found
+
+
+@contextmanager
+def listening(command, port, **options):
+    """A server's process, from when it takes connections. It is killed afterwards."""
+
+    def is_up():
+        assert process.poll() is None, f"{command[0]} did not start"
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", port))
+
+    with subprocess.Popen(command, **options) as process:
+        try:
+            until(is_up, 120)
+            yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def served(*arguments, cwd=None, **variables):
+    """The URL and the process of `toolhand serve`, which must end cleanly."""
+    command, env = [sys.executable, "-m", "toolhand", "serve", *map(str, arguments)], {**os.environ, **variables}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env, cwd=cwd) as process:
+        try:
+            line = next((line for line in process.stderr if line != "printed on import\n"), "")
+            assert line.startswith("Serving at "), line
+            yield line.split()[-1], process
+        finally:
+            process.terminate()
+            said = process.communicate(timeout=60)[1]
+    assert (process.returncode, "Traceback" in said) == (0, False), said
 
 
 class Postgres:

@@ -2,16 +2,14 @@
 
 import asyncio
 import os
-import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from programs import free_port, need
+from programs import free_port, listening, need
 from scripted import call
 
 from toolhand import ArgumentError, Image, UsageError
@@ -24,23 +22,14 @@ TOKEN = "sesame-51c7"
 
 
 @contextmanager
-def listening(port, *words, token=TOKEN):
-    with subprocess.Popen([*PEER, str(port), *words], env={**os.environ, "PEER_TOKEN": token}) as process:
-        try:
-            while True:
-                assert process.poll() is None
-                with socket.socket() as probe:
-                    if not probe.connect_ex(("127.0.0.1", port)):
-                        break
-                time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}/mcp"
-        finally:
-            process.kill()
+def peer_at(port, *words, token=TOKEN):
+    with listening([*PEER, str(port), *words], port, env={**os.environ, "PEER_TOKEN": token}):
+        yield f"http://127.0.0.1:{port}/mcp"
 
 
 @pytest.fixture(scope="module")
 def url():
-    with listening(free_port()) as url:
+    with peer_at(free_port()) as url:
         yield url
 
 
@@ -140,29 +129,29 @@ def test_a_call_that_is_trusted_to_be_safe_is_sent_once_more(tmp_path):
 
 def test_over_http_a_broken_call_runs_once_and_later_calls_say_why_or_reconnect(tmp_path):
     port = free_port()
-    with listening(port) as url, connect(url, token=TOKEN) as remote:
+    with peer_at(port) as url, connect(url, token=TOKEN) as remote:
         assert TOKEN not in repr(remote)
         with pytest.raises(ServerError, match="may have taken effect"):
             remote.use("crash", log=str(tmp_path / "log"))
         with pytest.raises(ServerError, match="Could not connect"):
             remote.use("pid")
-        with listening(port):
+        with peer_at(port):
             assert remote.use("math_add", a=1, b=1) == 2
     assert (tmp_path / "log").read_text() == "ran\n"
 
 
 def test_a_session_of_the_previous_revision_that_the_server_forgot_is_begun_again():
     port = free_port()
-    with listening(port, "old") as url:
+    with peer_at(port, "old") as url:
         remote = connect(url, token=TOKEN)
         before = remote.use("pid")
         assert remote.use("consult") == "decline"
-    with listening(port, "old"), remote:
+    with peer_at(port, "old"), remote:
         assert remote.use("pid") != before
 
 
 def test_a_url_is_a_source():
-    with listening(free_port(), token="") as url:
+    with peer_at(free_port(), token="") as url:
         assert b"math_add" in subprocess.check_output([sys.executable, "-m", "toolhand", "schema", url])
 
 

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from programs import until
 
 from toolhand import ArgumentError, UsageError
 from toolhand.mcp import connect
@@ -27,13 +28,6 @@ def running():
         except ProcessLookupError:
             pass
     return alive
-
-
-def wait_until_none_runs():
-    deadline = time.monotonic() + 30
-    while running() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    assert not running()
 
 
 @pytest.fixture(autouse=True)
@@ -105,7 +99,7 @@ def test_a_garbled_result_is_an_error_and_the_server_goes_on():
 def test_a_server_that_died_between_calls_is_started_again():
     with connect([*ODD, "plain"]) as remote:
         os.kill(running()[0], signal.SIGKILL)
-        wait_until_none_runs()
+        until(lambda: not running(), 30)
         time.sleep(0.5)
         assert "echo" in remote.use("echo")
 
@@ -114,7 +108,7 @@ def test_a_server_ends_when_its_tool_is_dropped():
     remote = connect([*ODD, "plain"])
     assert running()
     del remote
-    wait_until_none_runs()
+    until(lambda: not running(), 30)
 
 
 def test_a_server_that_lingers_ends_with_the_program():

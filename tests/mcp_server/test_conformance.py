@@ -3,11 +3,10 @@
 import json
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from programs import need
+from programs import need, served
 
 TOOLS = Path(__file__).with_name("conformance_tools.py")
 # Only tools are served. Matched against a check's scenario and its id, so that `caching` still counts for tools/list.
@@ -19,15 +18,9 @@ NOT_TAKEN = {"server-sse-priming-event", "server-sse-retry-field"}
 @pytest.mark.parametrize(("revision", "scenarios"), [("2025-11-25", 21), ("2026-07-28", 28)])
 def test_every_check_that_applies_passes(revision, scenarios, tmp_path):
     suite = need("conformance")
-    command = [sys.executable, "-m", "toolhand", "serve", TOOLS, "--http", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
-            options = ["--url", url, "--suite", "all", "--spec-version", revision, "--output-dir", tmp_path]
-            done = subprocess.run([suite, "server", *options], capture_output=True, text=True)
-        finally:
-            server.terminate()
-            server.communicate()
+    with served(TOOLS, "--http", "0") as (url, _):
+        options = ["--url", url, "--suite", "all", "--spec-version", revision, "--output-dir", tmp_path]
+        done = subprocess.run([suite, "server", *options], capture_output=True, text=True)
     reports = [path for path in tmp_path.glob("*/checks.json") if not NOT_OFFERED.search(path.parent.name)]
     assert len(reports) == scenarios, f"The suite needs Node 22 or newer. {done.stderr[-2000:]}"
     checks = [check for path in reports for check in json.loads(path.read_text())]

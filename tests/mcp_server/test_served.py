@@ -4,7 +4,6 @@ import asyncio
 import functools
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ import httpx2
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
+from programs import served, until
 from websites import Site, need_browser
 
 import toolhand.mcp
@@ -32,14 +32,8 @@ def run_async(test):
 
 @contextmanager
 def serving(*arguments, kind="--http", cwd=None, **variables):
-    command, env = [*SERVE, *map(str, arguments), kind, "0"], {**os.environ, **variables}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env, cwd=cwd) as server:
-        try:
-            yield next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
-        finally:
-            server.terminate()
-            said = server.stderr.read()
-    assert (server.returncode, "Traceback" in said) == (0, False), said
+    with served(*arguments, kind, "0", cwd=cwd, **variables) as (url, _):
+        yield url
 
 
 @pytest.fixture(scope="module")
@@ -264,8 +258,7 @@ def test_stdio_survives_noise_and_junk_keeps_order_and_closes_its_tools(notes, e
         while not replies.keys() >= set(range(24)):
             reply = json.loads(server.stdout.readline())
             replies[reply["id"]] = reply
-        while "waiting" not in notes.read_text():
-            time.sleep(0.01)
+        until(lambda: "waiting" in notes.read_text())
         server.terminate() if ending == "terminate" else server.stdin.close()
         assert server.wait() == 0
     assert "32 MiB" in replies[0]["error"]["message"]

@@ -1,19 +1,12 @@
 """An ASGI app on a real uvicorn, in a thread."""
 
 import threading
-import time
 from contextlib import contextmanager
 
 import uvicorn
+from programs import until
 
 from toolhand.serving.runner import listen
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import openai
 import pytest
+from programs import served
 from scripted import Say, call
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
@@ -39,19 +40,12 @@ def serve(server, tmp_path):
     @contextmanager
     def serve(*flags):
         (tmp_path / "counter.py").write_text(TOOLS)
-        command = [sys.executable, "-m", "toolhand", "serve", "counter.py", "--openai", "0", *flags]
-        command += ["-m", "test-model", "--base-url", server.url]
-        env = {**os.environ, "TOOLHAND_TOKEN": "secret"}
-        with subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                line = process.stderr.readline()
-                assert line.startswith("Serving at"), line
-                with openai.OpenAI(base_url=line.split()[-1], api_key="secret") as client:
-                    yield client, process
-            finally:
-                process.terminate()
-            assert "Traceback" not in process.communicate(timeout=60)[1]
-            assert process.returncode == 0
+        options = "--openai", "0", *flags, "-m", "test-model", "--base-url", server.url
+        with (
+            served("counter.py", *options, cwd=tmp_path, TOOLHAND_TOKEN="secret") as (url, process),
+            openai.OpenAI(base_url=url, api_key="secret") as client,
+        ):
+            yield client, process
 
     return serve
 

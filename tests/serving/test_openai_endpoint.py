@@ -10,8 +10,9 @@ import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from programs import until
 from scripted import Raw, Say, call, sse
-from serving.served_endpoint import serving, until
+from serving.served_endpoint import serving
 
 from toolhand import Agent, Tool, action, observation
 from toolhand.serving.asgi import Refusal

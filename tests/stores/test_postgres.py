@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from programs import Postgres, free_port
+from programs import Postgres, free_port, until
 from scripted import call, calls
 
 from toolhand import Agent, action
@@ -46,10 +46,7 @@ def add(claim, start, *rows, title=""):
 
 
 def soon(condition):
-    deadline = time.monotonic() + 10
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    until(condition, 10)
 
 
 @pytest.mark.parametrize("idempotent", [False, True])

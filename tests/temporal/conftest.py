@@ -1,12 +1,10 @@
 import asyncio
 import os
-import socket
 import subprocess
-import time
 from contextlib import asynccontextmanager
 
 import pytest
-from programs import free_port, need
+from programs import free_port, listening, need
 
 # By default the server moves a history's tasks on at most 20 times a second.
 QUICK = ["history.transferProcessorMaxPollRPS=2000", "system.enableActivityEagerExecution=true"]
@@ -17,17 +15,8 @@ def address():
     port = free_port()
     command = [need("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
     command += [word for setting in QUICK for word in ("--dynamic-config-value", setting)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            while True:
-                assert process.poll() is None, "Temporal's server did not start"
-                with socket.socket() as probe:
-                    if not probe.connect_ex(("127.0.0.1", port)):
-                        break
-                time.sleep(0.1)
-            yield f"127.0.0.1:{port}"
-        finally:
-            process.kill()
+    with listening(command, port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        yield f"127.0.0.1:{port}"
 
 
 @pytest.fixture(autouse=True)
