@@ -301,6 +301,14 @@ def test_from_a_pipe_a_failed_line_sets_the_exit_code_and_the_rest_go_on(pipe, s
     assert (b"not UTF-8" in done.stderr, b"no command /nonsense" in done.stderr) == (True, True)
 
 
+def test_an_answer_that_a_full_disk_loses_ends_the_chat_with_one_line(program, command, server):
+    server.script("Lost.")
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([program, *command, "-q"], input=b"One\nTwo\n", stdout=full, stderr=subprocess.PIPE)
+    assert done.stderr == b"Error: Could not write the output: No space left on device.\n"
+    assert (done.returncode, prompts(server)) == (1, ["One"])
+
+
 def test_from_a_pipe_ctrl_c_ends_the_command(program, command, server):
     server.script(call("slow"))
     Path("lines").write_text("Wait\nNever sent\n")

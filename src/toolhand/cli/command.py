@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
@@ -55,12 +58,22 @@ class Command(click.Command):
             _fail(UsageError(error.format_message()), sys.stdout)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _claim_stdout() as ctx.obj:
+        with _minding_the_disk(), _claim_stdout() as ctx.obj:
             try:
                 return super().invoke(ctx)
             except (ToolhandError, KeyboardInterrupt) as error:
                 failure = error if isinstance(error, ToolhandError) else Interrupted()
                 _fail(failure, ctx.obj if ctx.params.get("as_json") else None)
+
+
+@contextmanager
+def _minding_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise click.ClickException(f"Could not write {error.filename or 'the output'}: {error.strerror}.") from None
 
 
 def _claim_stdout() -> TextIO:
