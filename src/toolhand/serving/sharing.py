@@ -11,7 +11,7 @@ from typing import Any
 
 from toolhand.agent import Agent
 from toolhand.drivers import sync
-from toolhand.effects import Flow, Mailbox
+from toolhand.effects import Flow
 from toolhand.errors import UsageError
 from toolhand.toolbox.files import Files
 from toolhand.tools.gate import gate_of
@@ -47,19 +47,10 @@ def make(kind: type[Tool]) -> Flow[Tool]:
     except TypeError as error:
         raise UsageError(f"{name}() cannot be made: {error}. Subclass it with an __init__ that needs none.") from None
     home = Workers(limit=1)
-    box: Mailbox[Tool | BaseException] = Mailbox()
-
-    def work() -> None:
-        try:
-            box.put(kind())
-        except BaseException as error:
-            box.put(error)
-
-    home.submit(work)
-    (made,) = yield box
-    if isinstance(made, BaseException):
+    ((made, failure),) = yield home.deliver(kind)
+    if failure is not None:
         home.stop()
-        raise made if isinstance(made, UsageError) else UsageError(f"{name}() raised {describe(made)}")
+        raise failure if isinstance(failure, UsageError) else UsageError(f"{name}() raised {describe(failure)}")
     gate = gate_of(made)
     gate.thread.stop()
     gate.thread, gate.on_callers_thread = home, False

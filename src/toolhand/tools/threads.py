@@ -10,6 +10,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -53,6 +54,24 @@ class Workers:
         self._work.put(work)
         if grow:
             threading.Thread(target=self._serve, name="toolhand-worker", daemon=True).start()
+
+    def deliver(self, work: Callable[[], Any]) -> Mailbox[tuple[Any, BaseException | None]]:
+        """Run `work`. Its value or its error comes in the mailbox."""
+        box: Mailbox[tuple[Any, BaseException | None]] = Mailbox()
+
+        def settle() -> None:
+            try:
+                box.put((work(), None))
+            except BaseException as error:
+                box.put((None, error))
+
+        self.submit(settle)
+        return box
+
+    def call(self, work: Callable[[], T]) -> T:
+        """Run `work`, and wait for it where Ctrl-C can reach this thread."""
+        value: T = _unwrap(*self.deliver(work).block()[0])
+        return value
 
     def stop(self) -> None:
         """End the threads once the work in hand is done."""
@@ -160,16 +179,7 @@ def run_coroutine(awaitable: Awaitable[T]) -> T:
 
 async def in_thread(function: Callable[..., T], /, *args: Any) -> T:
     """Call `function` off the event loop, with the caller's context variables."""
-    box: Mailbox[tuple[Any, BaseException | None]] = Mailbox()
-    context = copy_context()
-
-    def work() -> None:
-        try:
-            box.put((context.run(function, *args), None))
-        except BaseException as error:
-            box.put((None, error))
-
-    POOL.submit(work)
+    box = POOL.deliver(partial(copy_context().run, function, *args))
     value: T = _unwrap(*(await box.wait())[0])
     return value
 
