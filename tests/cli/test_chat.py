@@ -309,6 +309,13 @@ def test_an_answer_that_a_full_disk_loses_ends_the_chat_with_one_line(program, c
     assert (done.returncode, prompts(server)) == (1, ["One"])
 
 
+def test_a_recalled_turn_says_that_its_call_was_denied(pipe, server):
+    stored = ["--store", "agent.db", "--conversation", "ada"]
+    server.script(call("refund", order=7), "Very well.")
+    pipe(b"Refund 7\n/deny call_1_0\n", *stored)
+    assert b"refund: denied" in pipe(b"", *stored).stderr
+
+
 def test_from_a_pipe_ctrl_c_ends_the_command(program, command, server):
     server.script(call("slow"))
     Path("lines").write_text("Wait\nNever sent\n")

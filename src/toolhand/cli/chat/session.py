@@ -15,7 +15,7 @@ from toolhand.cli.running import endings, how_to_answer, spell, why_paused
 from toolhand.drivers.streams import Stream
 from toolhand.engine.journal import Spent
 from toolhand.errors import ToolhandError, UsageError
-from toolhand.messages import Assistant, Message, Usage, User
+from toolhand.messages import Assistant, Message, ToolResult, Usage, User
 from toolhand.result import Pending, Result
 from toolhand.verbose import count, shorten, show_call
 
@@ -208,3 +208,5 @@ def _last_turns(messages: list[Message]) -> Iterator[tuple[str, str]]:
             if message.content.strip():
                 yield "answer", message.content
             yield from (("call", show_call(call.name, call.arguments)) for call in message.calls)
+        elif isinstance(message, ToolResult) and message.status != "ok":  # or a denied refund would look done
+            yield "call", f"{message.name}: {message.status.replace('_', ' ')}"
