@@ -86,7 +86,7 @@ def _claim_stdout() -> TextIO:
 
 def _fail(error: ToolhandError, json_to: TextIO | None) -> NoReturn:
     from toolhand.cli.report import describe_failure, write_json
-    from toolhand.verbose import visible
+    from toolhand.terminal import visible
 
     message = explain(error)
     click.echo(visible(f"Error: {message}"), err=True)

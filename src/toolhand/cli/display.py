@@ -7,7 +7,8 @@ from typing import TextIO
 from toolhand import events
 from toolhand.messages import Usage
 from toolhand.result import Result, Source
-from toolhand.verbose import Printer, visible
+from toolhand.terminal import visible
+from toolhand.verbose import Printer
 
 
 class Display:

@@ -118,7 +118,7 @@ def install(stdout: TextIO, requirement: str, address: str | None) -> None:
 
 def _line(text: str) -> str:
     """One line, so that a package's text cannot pass for another package's."""
-    from toolhand.verbose import visible
+    from toolhand.terminal import visible
 
     line = " ".join(text.split())
     return visible(line if len(line) <= 500 else line[:499] + "…")

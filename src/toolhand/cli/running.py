@@ -20,7 +20,7 @@ from toolhand.drivers.streams import Stream
 from toolhand.errors import ModelError, ToolhandError
 from toolhand.messages import Call
 from toolhand.result import Pending, Result
-from toolhand.verbose import visible
+from toolhand.terminal import visible
 
 
 def run(

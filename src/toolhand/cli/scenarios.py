@@ -105,8 +105,8 @@ def _tools(source: str) -> list[Any]:
 
 
 def _progress(row: Row) -> None:
+    from toolhand.terminal import visible
     from toolhand.testing.report import title
-    from toolhand.verbose import visible
 
     click.echo(visible(f"{row.passed}/{len(row.trials)} {title(row.scenario)}"), err=True)
 

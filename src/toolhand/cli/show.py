@@ -32,8 +32,8 @@ def show(
     A transcript has every step, also the failed tries that the model no longer sees.
     """
     from toolhand.cli.report import write_json
+    from toolhand.terminal import print_step, visible
     from toolhand.tools.results import to_plain
-    from toolhand.verbose import print_step, visible
 
     if conversation is None:
         if delete:

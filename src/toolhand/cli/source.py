@@ -18,11 +18,11 @@ from toolhand import toolbox
 from toolhand.cli.importing import import_file, import_module, users_code
 from toolhand.drivers import sync
 from toolhand.errors import UsageError
+from toolhand.terminal import visible
 from toolhand.tools.function import Function
 from toolhand.tools.marks import mark_of
 from toolhand.tools.tool import Tool, is_tool_class
 from toolhand.tools.toolset import Toolset
-from toolhand.verbose import visible
 
 Offer = Function | Tool | type[Tool] | list[Function]
 

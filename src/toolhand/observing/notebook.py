@@ -6,8 +6,8 @@ from html import escape
 
 from toolhand.messages import Image, Json, base64_of, image_type
 from toolhand.result import Pending, Result, Source
+from toolhand.terminal import visible
 from toolhand.tools.results import encodable
-from toolhand.verbose import visible
 
 _STEPS = 100
 _LONGEST = 4000

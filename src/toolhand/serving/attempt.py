@@ -13,7 +13,7 @@ from toolhand.events import CallStarted, Event
 from toolhand.result import Result
 from toolhand.serving.asgi import Refusal
 from toolhand.serving.completions import Chat
-from toolhand.verbose import visible
+from toolhand.terminal import visible
 
 log = logging.getLogger("toolhand.serving")
 

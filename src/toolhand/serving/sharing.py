@@ -13,13 +13,13 @@ from toolhand.agent import Agent
 from toolhand.drivers import sync
 from toolhand.effects import Flow
 from toolhand.errors import UsageError
+from toolhand.terminal import visible
 from toolhand.toolbox.files import Files
 from toolhand.tools.gate import gate_of
 from toolhand.tools.results import describe
 from toolhand.tools.threads import Workers
 from toolhand.tools.tool import Tool, is_tool_class
 from toolhand.tools.toolset import Toolset
-from toolhand.verbose import visible
 
 
 def flat(offers: Iterable[Any]) -> Iterator[Any]:

@@ -20,12 +20,12 @@ from toolhand.messages import Assistant, Call, Json, Native, ToolResult
 from toolhand.models.model import Model
 from toolhand.models.request import Hear, Request, Settings
 from toolhand.result import Source
+from toolhand.terminal import visible
 from toolhand.testing.double import Diverged, Offline, Substitute, speak
 from toolhand.testing.recording import Chance, Outcome, Wanted, load
 from toolhand.testing.requests import Node, difference, plain_brief, plain_message, spelt
 from toolhand.testing.secrets import HIDDEN, Secrets
 from toolhand.tools.function import Function
-from toolhand.verbose import visible
 
 _WAY_OUT = "If the change is meant, record the run again."
 

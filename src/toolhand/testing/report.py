@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from toolhand.errors import UsageError
 from toolhand.result import Result, Source
+from toolhand.terminal import visible
 from toolhand.testing.scenario import Scenario
-from toolhand.verbose import visible
 
 _MOST_REASONS, _LONGEST_TITLE = 3, 70
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from toolhand.messages import Assistant, Json, Message, ToolResult
 from toolhand.models.request import Brief
+from toolhand.terminal import visible
 from toolhand.testing.secrets import HIDDEN, fits
-from toolhand.verbose import visible
 
 _MOST_LINES, _LONGEST_LINE = 80, 300
 

@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 
 from toolhand.messages import Json
+from toolhand.terminal import visible
 from toolhand.tools.results import Walk
-from toolhand.verbose import visible
 
 MAX_TEXT = 20_000
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 100, 30, 300

@@ -18,7 +18,7 @@ from rich.syntax import Syntax
 from rich.table import Column, Table
 from rich.text import Text
 
-from toolhand.verbose import visible
+from toolhand.terminal import visible
 
 _WINDOW = 4000  # characters of one block that may be drawn again
 _LISTS = ("bullet_list", "ordered_list")

@@ -14,7 +14,7 @@ from typing import TextIO
 from toolhand import events
 from toolhand.cli.display import Display
 from toolhand.errors import UsageError
-from toolhand.verbose import print_step, visible
+from toolhand.terminal import print_step, visible
 
 
 class Plain:

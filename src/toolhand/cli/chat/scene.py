@@ -11,7 +11,7 @@ from rich.text import Text
 
 from toolhand import events
 from toolhand.cli.chat.markdown import Answer
-from toolhand.verbose import duration, shorten, show_call, visible
+from toolhand.terminal import duration, shorten, show_call, visible
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _RESULT_ROWS = 3

@@ -17,7 +17,7 @@ from toolhand.engine.journal import Spent
 from toolhand.errors import ToolhandError, UsageError
 from toolhand.messages import Assistant, Message, ToolResult, Usage, User
 from toolhand.result import Pending, Result
-from toolhand.verbose import count, shorten, show_call
+from toolhand.terminal import count, shorten, show_call
 
 COMMANDS = {
     "/tools": "List the tools",

@@ -24,7 +24,7 @@ from toolhand.cli.chat.plain import Plain
 from toolhand.cli.chat.scene import Scene
 from toolhand.cli.chat.screen import Screen, Tap, unechoed
 from toolhand.cli.chat.session import COMMANDS
-from toolhand.verbose import visible
+from toolhand.terminal import visible
 
 _FRAME = 0.05  # seconds
 

@@ -14,7 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolhand.mcp.server.content import failure
 from toolhand.messages import Json
-from toolhand.verbose import visible
+from toolhand.terminal import visible
 
 PATIENCE = 1800.0  # seconds for which a question can be answered
 MAX_QUESTIONS = 10_000
