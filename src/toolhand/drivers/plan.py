@@ -15,10 +15,10 @@ from toolhand.engine.journal import Actions
 from toolhand.messages import System
 from toolhand.models.model import Model
 from toolhand.models.request import Brief
-from toolhand.models.wire.codec import dumps
 from toolhand.protocols.choice import Protocol
 from toolhand.protocols.output import Output
 from toolhand.result import Pending
+from toolhand.tools.results import dumps
 from toolhand.tools.toolset import Toolset
 
 if TYPE_CHECKING:

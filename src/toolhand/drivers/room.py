@@ -13,8 +13,8 @@ from toolhand.messages import Assistant, Message, ToolResult, Usage, User
 from toolhand.models.model import Model
 from toolhand.models.request import Brief, Part, Request
 from toolhand.models.retries import TRANSIENT
-from toolhand.models.wire.codec import dumps
 from toolhand.stores.journal import Journal
+from toolhand.tools.results import dumps
 
 # Shares of the room. Compacting to well under `FULL` makes it rare, since each time costs the prompt cache.
 FULL, ROOMY, LATEST, RECENT, SUMMARY, ACTIONS, AT_MOST = 0.8, 0.5, 0.5, 0.15, 0.1, 0.4, 0.75

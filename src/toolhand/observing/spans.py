@@ -12,9 +12,9 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 import toolhand.events as events
 from toolhand.messages import Assistant, Json, Message, ToolResult, Usage, User
-from toolhand.models.wire.codec import dumps
 from toolhand.result import Source
 from toolhand.tools.job import RUNNING
+from toolhand.tools.results import dumps
 
 if TYPE_CHECKING:
     from toolhand.drivers.audience import Audience

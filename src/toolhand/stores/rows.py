@@ -8,7 +8,7 @@ import msgspec
 
 from toolhand.engine.journal import Entry
 from toolhand.errors import StoreError
-from toolhand.models.wire.codec import dumps
+from toolhand.tools.results import dumps
 
 MAX_VALUE_BYTES = 128 * 2**20
 MAX_VALUE_DEPTH = 100  # well within what a reader's stack allows, wherever it stands

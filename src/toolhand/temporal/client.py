@@ -31,7 +31,6 @@ from toolhand.engine.resume import resumption
 from toolhand.errors import Conflict, StoreError, ToolhandError, UsageError
 from toolhand.events import CallFinished, CallStarted, Event, ReplyReceived, RunFinished, RunStarted
 from toolhand.messages import Assistant, Message, ToolResult, User
-from toolhand.models.wire.codec import dumps
 from toolhand.prompts import Prompt, read_history, read_prompt
 from toolhand.protocols.output import Output
 from toolhand.result import PausedResult, Result
@@ -40,6 +39,7 @@ from toolhand.stores.journal import Journal
 from toolhand.temporal import parts
 from toolhand.temporal.records import QUEUE, Carry, Page, fold
 from toolhand.temporal.workflow import AgentRun, failure_in
+from toolhand.tools.results import dumps
 from toolhand.tools.toolset import Toolset
 
 _SOON = timedelta(seconds=10)

@@ -17,9 +17,9 @@ from temporalio.client import Client, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from toolhand.engine.journal import Entry
-from toolhand.models.wire.codec import dumps
 from toolhand.stores import rows
 from toolhand.temporal.records import Item, Page, skeleton
+from toolhand.tools.results import dumps
 
 INLINE = 64 * 1024  # of whole entries, in one payload
 PART = 500 * 1024  # Temporal warns of a payload from 512 KiB

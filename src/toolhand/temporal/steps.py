@@ -27,7 +27,6 @@ from toolhand.engine.turn import Turn
 from toolhand.errors import ArgumentError, LimitError, UsageError
 from toolhand.messages import Assistant, Call
 from toolhand.models.request import Request
-from toolhand.models.wire.codec import dumps
 from toolhand.protocols import choice
 from toolhand.protocols.calls import admit
 from toolhand.protocols.output import correction
@@ -36,7 +35,7 @@ from toolhand.stores.rows import copy_if_plain
 from toolhand.temporal import parts
 from toolhand.temporal.records import HEARD, Outcome, Profile, Task, fold
 from toolhand.temporal.workflow import not_run
-from toolhand.tools.results import to_plain
+from toolhand.tools.results import dumps, to_plain
 
 MAX_CALLS = 500  # in one reply: a turn must fit in one history
 TURN_BYTES = 4 * 2**20  # of one turn's results in that history, which may hold each twice

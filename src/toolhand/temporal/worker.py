@@ -17,12 +17,11 @@ from temporalio.worker import Worker
 from toolhand.agent import Agent
 from toolhand.engine.decide import Rules
 from toolhand.errors import ToolhandError, UsageError
-from toolhand.models.wire.codec import dumps
 from toolhand.temporal.parts import Part
 from toolhand.temporal.records import HEARD, QUEUE, Outcome, Profile, Task
 from toolhand.temporal.steps import Steps
 from toolhand.temporal.workflow import AgentRun, failed
-from toolhand.tools.results import describe
+from toolhand.tools.results import describe, dumps
 
 WORKFLOWS = (AgentRun, Part)
 

@@ -18,9 +18,9 @@ from toolhand.engine.state import State
 from toolhand.engine.turn import Turn
 from toolhand.errors import ToolhandError
 from toolhand.messages import Call, ToolResult, User
-from toolhand.models.wire.codec import dumps
 from toolhand.temporal.parts import INLINE, PART, first
 from toolhand.temporal.records import Carry, Failure, Item, Outcome, Page, Profile, Sealed, Task, fold
+from toolhand.tools.results import dumps
 
 DEATHS = 10  # of workers inside one step, before the step is taken to be what kills them
 _LOST = "The worker that held the tools' state is gone. From your next reply on they start afresh, without that state."

@@ -48,6 +48,16 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def dumps(value: object) -> bytes:
+    """JSON, whatever its strings hold."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a lone surrogate
+        import json
+
+        return encodable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))).encode()
+
+
 def describe(error: BaseException) -> str:
     try:
         words = str(error)

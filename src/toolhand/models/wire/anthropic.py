@@ -16,7 +16,8 @@ from toolhand.errors import ModelError
 from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User, base64_of
 from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.wire.anthropic_reader import AnthropicReader
-from toolhand.models.wire.codec import Codec, dumps
+from toolhand.models.wire.codec import Codec
+from toolhand.tools.results import dumps
 
 VERSION = "2023-06-01"  # 2026-10-21 changes no reply, and refuses `temperature` even for the models that take it
 MAX_TOKENS = 20_000  # within every model's ceiling, and what the SDK expects to arrive unstreamed in ten minutes

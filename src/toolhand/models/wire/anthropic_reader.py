@@ -11,11 +11,11 @@ from toolhand.errors import ModelError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
 from toolhand.models.request import Part
-from toolhand.models.wire.codec import Reader, decoder_of, dumps, ended_early, loads
+from toolhand.models.wire.codec import Reader, decoder_of, ended_early, loads
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
 from toolhand.tools.literals import TooDeep, check_depth
-from toolhand.tools.results import encodable
+from toolhand.tools.results import dumps, encodable
 
 FINISHES: dict[str, Finish] = {  # any other reason makes the reply "invalid"
     "end_turn": "stop",

@@ -11,7 +11,8 @@ from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult,
 from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.target import Target
 from toolhand.models.wire.chat_reader import ChatReader, Habits
-from toolhand.models.wire.codec import Codec, dumps
+from toolhand.models.wire.codec import Codec
+from toolhand.tools.results import dumps
 
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 

@@ -17,7 +17,7 @@ from toolhand.messages import Assistant, Call, Json, Message, Native
 from toolhand.models.request import Brief, Part, Request, Spec
 from toolhand.models.target import Target
 from toolhand.models.wire.failures import failure
-from toolhand.tools.results import encodable
+from toolhand.tools.results import dumps
 
 T = TypeVar("T")
 
@@ -139,13 +139,6 @@ def _merged(ours: Json, extra: Mapping[str, Any]) -> Json:
         else:
             merged[key] = value
     return merged
-
-
-def dumps(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # a lone surrogate, which servers refuse
-        return encodable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))).encode()
 
 
 @cache

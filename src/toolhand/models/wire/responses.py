@@ -13,8 +13,9 @@ from toolhand.errors import ModelError
 from toolhand.messages import Assistant, Call, Image, Json, Message, ToolResult, User, data_url
 from toolhand.models.request import Brief, Request, Spec
 from toolhand.models.target import Target
-from toolhand.models.wire.codec import Codec, dumps
+from toolhand.models.wire.codec import Codec
 from toolhand.models.wire.responses_reader import ResponsesReader, source, text_of
+from toolhand.tools.results import dumps
 
 UNREADABLE_REASONING = r"encrypted.content|of type 'reasoning'|required 'reasoning' item|id 'rs_\w*' not found"
 

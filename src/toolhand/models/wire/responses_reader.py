@@ -17,10 +17,10 @@ from toolhand.errors import ModelError
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Call, Finish, Json, Native, Usage
 from toolhand.models.request import Part
-from toolhand.models.wire.codec import Reader, decoder_of, dumps, ended_early, loads, once_each
+from toolhand.models.wire.codec import Reader, decoder_of, ended_early, loads, once_each
 from toolhand.models.wire.failures import failure
 from toolhand.protocols.calls import read_calls
-from toolhand.tools.results import encodable
+from toolhand.tools.results import dumps, encodable
 
 DELTAS = {
     "response.output_text.delta": "message",
