@@ -10,6 +10,7 @@ from toolhand.errors import ArgumentError
 from toolhand.messages import Json
 from toolhand.tools.arguments import read_arguments, unwrap
 from toolhand.tools.function import Function
+from toolhand.tools.job import UNSURE
 from toolhand.tools.results import describe, shorten
 from toolhand.tools.scalars import copy_json
 
@@ -71,5 +72,5 @@ class Export:
                 raise
             text = f"The tool raised {describe(error)}"
             if isinstance(error, TimeoutError) and not self.function.mark.reads:
-                text += " It may have taken effect in part or in full: check before repeating it."
+                text += f" {UNSURE}"
             raise CallFailed(text) from error

@@ -17,7 +17,7 @@ from toolhand.messages import Call, Image, Status, ToolResult, Usage
 from toolhand.result import Pending, Source
 from toolhand.stores.journal import Journal
 from toolhand.tools.function import Function
-from toolhand.tools.job import Job
+from toolhand.tools.job import UNSURE, Job
 from toolhand.tools.previews import drained, for_program, present
 from toolhand.tools.results import describe, render
 
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from toolhand.drivers.harness import Harness
-
-_UNSURE = "It may have taken effect in part or in full: check before repeating it."
 
 
 class Suspended(BaseException):
@@ -112,7 +110,7 @@ class CallJob(Job):
             return self._ending("skipped", "Not run: the run was stopped first.")
         mark = self.function.mark
         why = f"timed out after {mark.timeout:g} s" if self.timed_out else "started but was interrupted"
-        return self._ending("cut_off", f"The call {why}." if mark.reads else f"The call {why}. {_UNSURE}")
+        return self._ending("cut_off", f"The call {why}." if mark.reads else f"The call {why}. {UNSURE}")
 
     def _ending(
         self, status: Status, text: str, value: Any = None, images: tuple[Image, ...] = ()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from datetime import datetime
 from time import perf_counter
 from typing import Any
@@ -34,16 +33,7 @@ def _interruptible(work: Callable[..., Any], **arguments: Any) -> Any:
     """Monty does not return for a signal, so the main thread waits where Ctrl-C can reach it."""
     if threading.current_thread() is not threading.main_thread():
         return work(**arguments)
-    future: Future[Any] = Future()
-
-    def settle() -> None:
-        try:
-            future.set_result(work(**arguments))
-        except BaseException as error:
-            future.set_exception(error)
-
-    POOL.submit(settle)
-    return future.result()
+    return POOL.call(lambda: work(**arguments))
 
 
 class Programs:

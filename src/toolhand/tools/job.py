@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from toolhand.messages import Json
     from toolhand.tools.function import Function
 
+UNSURE = "It may have taken effect in part or in full: check before repeating it."
 RUNNING: ContextVar[Job | None] = ContextVar("toolhand_job", default=None)
 
 

@@ -8,24 +8,20 @@ from __future__ import annotations
 import copy
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import TypeVar
 
 from toolhand.tools.function import Function
 from toolhand.tools.gate import GRACE, Gate
 from toolhand.tools.toolset import Toolset
-
-T = TypeVar("T")
 
 
 @contextmanager
 def at_home(load: Callable[[], AbstractContextManager[Toolset]]) -> Iterator[list[Function]]:
     """The functions that `load` gives. It is called, entered and left on their thread."""
     home = Gate("source")
-    loading = _on(home, load)
-    functions = _on(home, loading.__enter__).functions.values()
+    loading = home.thread.call(load)
+    functions = home.thread.call(loading.__enter__).functions.values()
     try:
         # All that use the thread share one gate, so that a call waits there, where Stop can still take it back.
         bound = {f.gate or f for f in functions if not (f.is_async or f.async_twin or f.pace == "overlap")}
@@ -33,7 +29,7 @@ def at_home(load: Callable[[], AbstractContextManager[Toolset]]) -> Iterator[lis
     finally:
         leave, free = partial(loading.__exit__, None, None, None), threading.Event()
         home.thread.submit(free.set)
-        _on(home, leave) if free.wait(GRACE) else leave()
+        home.thread.call(leave) if free.wait(GRACE) else leave()
         home.thread.stop()
 
 
@@ -41,16 +37,3 @@ def _behind(gate: Gate, function: Function) -> Function:
     moved = copy.copy(function)
     moved.gate = gate
     return moved
-
-
-def _on(home: Gate, work: Callable[[], T]) -> T:
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    home.thread.submit(run)
-    return outcome.result()

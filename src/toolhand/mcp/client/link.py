@@ -21,9 +21,9 @@ from toolhand.errors import UsageError
 from toolhand.mcp.client.session import HELD, Elicit, ServerError, Session
 from toolhand.mcp.client.targets import Target
 from toolhand.messages import Json
+from toolhand.tools.job import UNSURE
 
 T = TypeVar("T")
-_UNSURE = " It may have taken effect in part or in full: check before repeating it."
 _PATIENCE = 15  # seconds; the SDK takes up to 7 to stop a server that ignores it
 
 
@@ -78,7 +78,7 @@ class Link:
         async def progress(progress: float, total: float | None, message: str | None) -> None:
             report(self.target.hide(message or (f"{progress:g} of {total:g}" if total else f"{progress:g}")))
 
-        call, unsure = f"The call to {name} on the MCP server {self.target.label}", "" if safe else _UNSURE
+        call, unsure = f"The call to {name} on the MCP server {self.target.label}", "" if safe else f" {UNSURE}"
         again = True
         while True:
             session = await self.open()

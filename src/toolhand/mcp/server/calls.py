@@ -16,11 +16,10 @@ from toolhand.mcp.server.content import failure, success
 from toolhand.messages import Json
 from toolhand.tools.function import Function
 from toolhand.tools.gate import GRACE, Gate
-from toolhand.tools.job import Job
+from toolhand.tools.job import UNSURE, Job
 from toolhand.tools.results import describe, encodable
 
 Listener = Callable[[str], Awaitable[None]]
-_UNSURE = " It may have taken effect in part or in full: check before repeating it."
 
 
 class Lane(Gate):
@@ -70,7 +69,8 @@ class ServedCall(Job):
                     await listener(news)
                 if self.deadline and perf_counter() >= self.deadline and not self.ended:
                     mark = self.function.mark
-                    return failure(f"The call timed out after {mark.timeout:g} s.{'' if mark.reads else _UNSURE}")
+                    why = f"The call timed out after {mark.timeout:g} s."
+                    return failure(why if mark.reads else f"{why} {UNSURE}")
         finally:
             if self.away and not self.ended:
                 self._give_up()
