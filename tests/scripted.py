@@ -156,9 +156,8 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+class Quiet(BaseHTTPRequestHandler):
+    """It counts connections, logs nothing, and lets a client hang up."""
 
     def handle(self):
         self.server.connections += 1
@@ -167,6 +166,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Handler(Quiet):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

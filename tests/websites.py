@@ -3,11 +3,11 @@
 import os
 import shutil
 import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from importlib.util import find_spec
 
 import pytest
+from scripted import Quiet
 
 
 def need_browser():
@@ -36,15 +36,7 @@ class Site(ThreadingHTTPServer):
         self.server_close()
 
 
-class Handler(BaseHTTPRequestHandler):
-    def handle(self):
-        self.server.connections += 1
-        with suppress(ConnectionError):
-            super().handle()
-
-    def log_message(self, *_):
-        pass
-
+class Handler(Quiet):
     def do_POST(self):
         self.server.posts.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
         self.do_GET()

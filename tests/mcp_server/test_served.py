@@ -31,8 +31,8 @@ def run_async(test):
 
 
 @contextmanager
-def serving(*arguments, kind="--http", cwd=None, **variables):
-    with served(*arguments, kind, "0", cwd=cwd, **variables) as (url, _):
+def serving(*arguments, **options):
+    with served(*arguments, "--http", "0", **options) as (url, _):
         yield url
 
 

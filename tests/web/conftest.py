@@ -3,23 +3,14 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 import urllib3
+from programs import until
 from websites import need_browser
 
 pytest.importorskip("starlette")
-
-
-def until(check):
-    """Wait for something to be true, and give it."""
-    deadline = time.monotonic() + 40
-    while not (found := check()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.02)
-    return found
 
 
 class Served:
