@@ -3,14 +3,16 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import programs
 import pytest
 import urllib3
-from programs import until
 from websites import need_browser
 
 pytest.importorskip("starlette")
+until = partial(programs.until, seconds=40)
 
 
 class Served:
