@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 
 import pytest
 from formats.anthropic import AnthropicFormat
@@ -12,6 +13,8 @@ from scripted import Server
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("quick")
+# A shell's background job starts with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
