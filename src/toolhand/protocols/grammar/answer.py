@@ -15,12 +15,12 @@ from toolhand.protocols.grammar.program import write
 from toolhand.protocols.grammar.steps import Chat, Completion, Steps
 
 _SYSTEM = "You are a helpful assistant. Keep your replies short."
-# It is here, and not in each prompt, because the engine reads the system prompt only once.
-_RESULTS = "A request may be followed by the results of your tools. Reply to it briefly, from those results."
+# Last in the prompt, and in these words. Otherwise a small model does the work again itself, at length.
+_ASK = "Tell me the result in a few words."
 
 
 def answer(chat: Chat, brief: Brief, history: Sequence[Exchange]) -> Steps[Assistant]:
-    system = f"{brief.system or _SYSTEM}\n\n{_RESULTS}" if brief.tools else brief.system
+    system = brief.system or (_SYSTEM if brief.tools else None)
     turns: list[Json] = [{"role": "system", "content": system}] if system else []
     for exchange in history:
         turns += [{"role": "user", "content": _prompt(exchange)}, {"role": "assistant", "content": exchange.answer}]
@@ -33,7 +33,7 @@ def _prompt(exchange: Exchange) -> str:
     if not exchange.rounds:
         return exchange.prompt
     outcomes = "\n".join(map(_outcome, exchange.made))
-    return f"{exchange.prompt}\n\n{outcomes}"
+    return f"{exchange.prompt}\n\n{outcomes}\n\n{_ASK}"
 
 
 def _outcome(made: Made) -> str:
