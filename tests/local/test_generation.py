@@ -12,7 +12,7 @@ from typing import Literal
 import jsonschema
 import pytest
 
-from toolhand import Agent, Image, Model, ModelError, UsageError
+from toolhand import Agent, Image, LimitError, Model, ModelError, UsageError
 from toolhand.messages import User
 from toolhand.models.local import LocalModel
 from toolhand.models.request import Brief, Request, Settings
@@ -124,3 +124,10 @@ except KeyboardInterrupt:
         out, err = child.communicate()
     assert (child.returncode, err) == (0, "")
     assert "Paris" in out
+
+
+def test_an_answer_that_goes_round_in_a_loop_is_sent_back_long_before_the_token_limit():
+    stuck = Model(SMALL, extra={"logit_bias": [["0", 100]]})
+    with pytest.raises(LimitError, match="repeating itself") as caught:
+        Agent(stuck, max_attempts=1).run(CAPITAL)
+    assert caught.value.result.usage.output_tokens < 100

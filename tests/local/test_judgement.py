@@ -98,3 +98,22 @@ def test_a_further_call_must_add_something_that_was_asked_for(line, odds, expect
 
 def test_pythons_spellings_are_read_and_none_leaves_an_argument_out():
     assert parse("f(a=True, b=None, c=False, d=null)").arguments == {"a": True, "c": False, "d": None}
+
+
+@pytest.mark.parametrize(
+    ("further", "runs"),
+    [
+        ('stock_level(product=["tea"])', False),
+        ('stock_level(product=["tea", "jam"], shop=r1)', False),
+        ('stock_level(product=["oil"])', True),
+    ],
+)
+def test_a_further_call_that_only_restates_the_last_is_dropped(further, runs):
+    first = parse(' stock_level(product=["tea", "jam"])')
+    assert judge("The stock of tea and jam, then of oil").adds(parse(f" {further}"), [first], 0.9) is runs
+
+
+@pytest.mark.parametrize(("product", "expected"), [("Acme widgets", WEATHER), ("umbrellas", None)])
+def test_a_call_with_no_basis_in_the_request_gives_way_to_the_tool_that_it_names(product, expected):
+    line = parse(f' stock_level(product="{product}")')
+    assert judge("Does the weather in my city call for umbrellas?").instead(line) == expected

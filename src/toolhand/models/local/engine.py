@@ -25,6 +25,7 @@ from toolhand.protocols.grammar.steps import Completion, Written
 
 DEFAULT_WINDOW = 8192
 _MAX_TOKENS = 2048  # a small model that starts to repeat itself would otherwise fill the window
+_LOOP = 80  # characters
 _FAVOUR = 1.0  # added to the logit of a favoured token
 _LONGEST_TOKEN = 64  # characters; a generous average, to refuse a huge prompt without tokenising it
 
@@ -67,7 +68,7 @@ class Engine:
             "stream": True,
             "return_progress": True,
         }
-        pieces, odds, cached = [], {}, None
+        pieces, odds, cached, looped = [], {}, None, False
         with self._post("/completion", body) as response:
             for line in response:
                 if not line.startswith(b"data: "):
@@ -82,7 +83,7 @@ class Engine:
                     odds = {top["token"]: math.exp(top["logprob"]) for top in reversed(token["top_logprobs"])}
                 pieces.append(event["content"])
                 yield event["content"] if step.shown else ""
-                if event["stop"]:
+                if event["stop"] or (looped := step.shown and _loops("".join(pieces), step.prompt)):
                     break
             else:
                 raise ConnectionError
@@ -91,6 +92,8 @@ class Engine:
         longest = max(self.usage.input_tokens, len(tokens))
         self._read += len(tokens) - (cached or 0)
         self.usage = Usage(1, longest, self.usage.output_tokens + written, max(0, longest - self._read))
+        if looped:
+            return Written("".join(pieces), cut_off=True, looped=True)
         return Written(
             "".join(pieces), not step.peek and event["stop_type"] == "limit", event["stop_type"] == "word", odds
         )
@@ -159,6 +162,15 @@ class Engine:
             raise ModelError(
                 "The local engine stopped, perhaps for lack of memory. The next run starts it again.", kind="connection"
             ) from error
+
+
+def _loops(text: str, prompt: str) -> bool:
+    """At temperature 0 a model that has gone round four times never gets out. Copying from the prompt is no loop."""
+    tail, end = text[-_LOOP:], len(text)
+    for _ in range(4):
+        if (end := text.rfind(tail, 0, end) + _LOOP - 1) < _LOOP - 1:
+            return False
+    return len(tail) == _LOOP and tail not in prompt
 
 
 def _checked(data: bytes) -> Any:

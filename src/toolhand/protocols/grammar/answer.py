@@ -26,6 +26,8 @@ def answer(chat: Chat, brief: Brief, history: Sequence[Exchange]) -> Steps[Assis
         turns += [{"role": "user", "content": _prompt(exchange)}, {"role": "assistant", "content": exchange.answer}]
     grammar = "" if brief.output_schema is None else json_grammar(brief.output_schema)
     written = yield Completion(chat.render(turns[:-1]), grammar, shown=True)
+    if written.looped:
+        return Assistant(finish="invalid", problem="It kept repeating itself. Answer in one short sentence.")
     return Assistant(written.text, finish="length" if written.cut_off else "stop")
 
 

@@ -89,18 +89,17 @@ class Judge:
 
     def accepts(self, line: Line, choice: Choice) -> bool:
         """Whether a plan's first line should run, now that its arguments are known."""
-        tool = self._tools[line.name]
-        properties = resolve(tool.parameters, tool.parameters).get("properties") or {}
-        values = [
-            value
-            for key, value in line.arguments.items()
-            if not isinstance(value, bool) and value != resolve(properties.get(key), tool.parameters).get("default")
-        ]
-        invented = sum(not given(value, self._conversation) for value in values) / max(len(values), 1)
+        tool, invented = self._tools[line.name], self._invented(line)
         astray = bool(self._subject - stems(f"{signature(tool)} {spell(line.arguments)}"))
         weights = self._weights
         against = weights.invented * invented + astray * (weights.astray + weights.both * invented)
         return self._doubt(choice, line.name) + against < self._limit
+
+    def instead(self, line: Line) -> Spec | None:
+        """The tool that the request names, if nothing in the request speaks for this line's tool or its arguments."""
+        named = max(self._tools, key=self._match.__getitem__)
+        is_baseless = not (self._match[line.name] or line.needs) and self._invented(line) == 1
+        return self._tools[named] if is_baseless and self._match[named] >= _FULL_MATCH else None
 
     def going_on(self, odds: Mapping[str, float]) -> float:
         """The odds that the program's next line is another call, or 0 if they are too slight to look into."""
@@ -111,6 +110,8 @@ class Judge:
         if line in earlier:
             return False
         alike = [other for other in earlier if other.name == line.name]
+        if any(_restates(line, other) for other in alike):
+            return False
         used = [value for other in alike for value in other.arguments.values()]
         fresh = [given(value, self._conversation) for value in line.arguments.values() if value not in used]
         if going_on < _SURE:
@@ -122,6 +123,32 @@ class Judge:
         # With nothing new from the request, the model either pairs its values anew or lists things that it implies.
         return not fresh or not given(list(alike[0].arguments.values()), self._conversation)
 
+    def _invented(self, line: Line) -> float:
+        """The share of a line's arguments that the conversation never gave."""
+        schema = self._tools[line.name].parameters
+        properties = resolve(schema, schema).get("properties") or {}
+        values = [
+            value
+            for key, value in line.arguments.items()
+            if not isinstance(value, bool) and value != resolve(properties.get(key), schema).get("default")
+        ]
+        return sum(not given(value, self._conversation) for value in values) / max(len(values), 1)
+
     def _doubt(self, choice: Choice, name: str) -> float:
         fit = (self._match[name] - _CHANCE_MATCH) / (_FULL_MATCH - _CHANCE_MATCH)
         return choice.doubt - self._weights.fit * min(max(fit, 0), 1)
+
+
+def _restates(line: Line, earlier: Line) -> bool:
+    """Whether it is the earlier call again, with only a part of its list of names, or with a result added."""
+
+    def covered(value: object, before: object) -> bool:
+        if isinstance(value, list) and isinstance(before, list):
+            return all(isinstance(item, str) and item in before for item in value)
+        return value == before
+
+    return (
+        line.arguments.keys() == earlier.arguments.keys()
+        and line.needs.keys().isdisjoint(earlier.needs)
+        and all(covered(value, earlier.arguments[key]) for key, value in line.arguments.items())
+    )

@@ -88,6 +88,8 @@ class Planner:
             if choice is None:
                 break
             text, line = yield from self._write(prompt, choice.tools, results[-_MAX_RESULTS:])
+            if not written and (tool := judge.instead(line)):
+                text, line = yield from self._write(prompt, [tool], results[-_MAX_RESULTS:])
             line.needs = {key: [meant.get(first, first), *path] for key, (first, *path) in line.needs.items()}
             if not (judge.adds(line, written, further) if written else judge.accepts(line, choice)):
                 break

@@ -30,6 +30,7 @@ class Written(Struct, frozen=True):
     cut_off: bool = False
     stopped: bool = False  # it met the `stop` text
     odds: dict[str, float] = {}
+    looped: bool = False  # it was cut off because it kept repeating itself
 
 
 class Chat(Protocol):
