@@ -21,7 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def no_keys(monkeypatch):
     """No test may reach a vendor with the keys of whoever runs it."""
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name == "TOOLHAND_MODEL":
+        if name.endswith("_API_KEY") or name in ("TOOLHAND_MODEL", "PYTEST_ADDOPTS"):
             monkeypatch.delenv(name)
 
 

@@ -146,10 +146,10 @@ def test_a_build_never_fetches_toolhand(hub, monkeypatch):
 
 
 def test_a_package_cannot_take_the_name_files_or_modules_of_another(hub):
-    hub.stock("rich", "99.0.0")
+    hub.stock("chardet", "99.0.0")
     hub.stock("writer", "1.0.0", files={"toolhand/agent.py": ""})
     hub.stock("hider", "1.0.0", files={"hider-1.0.0.data/purelib/click.py": ""})
     hub.stock("scripter", "1.0.0", files={"scripter-1.0.0.data/scripts/toolhand": ""})
-    reasons = {"rich": "unrelated rich", "writer": "overwrite", "hider": "module click", "scripter": "overwrite"}
+    reasons = {"chardet": "unrelated chardet", "writer": "overwrite", "hider": "module click", "scripter": "overwrite"}
     for name, reason in reasons.items():
         assert reason in hub.fails("install", name, "--index", "index")

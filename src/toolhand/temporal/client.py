@@ -46,6 +46,18 @@ _SOON = timedelta(seconds=10)
 _NO_TOOLS = Toolset(())
 
 
+async def _once_ready(settings: Any) -> Client:
+    """A server that is starting takes connections some seconds before it serves them."""
+    for _ in range(100):
+        try:
+            return await asyncio.wait_for(Client.connect(**settings), 5)
+        except RuntimeError as error:
+            if "not healthy yet" not in str(error):
+                raise
+        await asyncio.sleep(0.2)
+    raise RuntimeError("It is not healthy after 20 s")
+
+
 async def connect(address: str | None = None, *, namespace: str | None = None) -> Client:
     """A Temporal client. What is not given, TLS and an API key included, comes from Temporal's own settings."""
     settings = ClientConfig.load_client_connect_config()
@@ -54,7 +66,7 @@ async def connect(address: str | None = None, *, namespace: str | None = None) -
     settings["target_host"] = address = address or settings.get("target_host") or "localhost:7233"
     settings["namespace"] = namespace = namespace or settings.get("namespace") or "default"
     try:
-        client = await asyncio.wait_for(Client.connect(**settings), 5)
+        client = await _once_ready(settings)
     except (RuntimeError, TimeoutError) as error:
         raise StoreError(
             f"Could not reach Temporal at {address}. Start a server, as with `temporal server start-dev`, or give "
