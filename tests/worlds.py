@@ -6,7 +6,7 @@ import pytest
 from hypothesis import strategies as st
 
 from toolhand.engine import resume
-from toolhand.engine.decide import Advance, Ask, Confirm, Fail, Finish, Pause, Record, Start, Wait, decide
+from toolhand.engine.decide import Advance, Ask, Confirm, Fail, Finish, Pause, Record, Rules, Start, Wait, decide
 from toolhand.engine.journal import Asked, Compacted, Decided, Ended, Late, Started
 from toolhand.engine.state import State, apply
 from toolhand.errors import Conflict
@@ -204,3 +204,14 @@ class Troubled(World):
 
 class Crash(Exception):
     pass
+
+
+def run_twice_and_close(world, guards):
+    """However the runs went, each call must then have its result."""
+    for _ in range(2):
+        world.running = {}
+        world.run(Rules(PACES, 12, 3, guards))
+    for entry in resume.abandonment(world.state) if world.state.open else ():
+        World.append(world, entry)
+    check_pairing(world.state.view)
+    assert world.calls.keys() == world.results.keys()

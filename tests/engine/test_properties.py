@@ -2,9 +2,8 @@
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from worlds import PACES, Troubled, World, check_pairing
+from worlds import PACES, Troubled, World, check_pairing, run_twice_and_close
 
-from toolhand.engine import resume
 from toolhand.engine.decide import Rules
 from toolhand.engine.state import State, apply
 from toolhand.messages import Assistant, ToolResult
@@ -37,13 +36,7 @@ def test_each_call_gets_one_result_and_no_action_runs_twice_or_out_of_order(data
 @given(st.data(), st.dictionaries(st.sampled_from(["write", "send"]), st.sampled_from(["confirm", "confirm", "deny"])))
 def test_through_approvals_denials_and_crashes_no_action_runs_without_leave(data, guards):
     world = Troubled(data.draw)
-    for _ in range(2):
-        world.running = {}
-        world.run(Rules(PACES, 12, 3, guards))
-    for entry in resume.abandonment(world.state) if world.state.open else ():
-        World.append(world, entry)
-    check_pairing(world.state.view)
-    assert world.calls.keys() == world.results.keys()
+    run_twice_and_close(world, guards)
     for id, result in world.results.items():
         if world.closed.get(id) == "result":
             assert (result.status, result.content) == ("ok", "given")

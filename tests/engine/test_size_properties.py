@@ -2,9 +2,9 @@
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from worlds import PACES, Troubled, World, check_pairing
+from worlds import PACES, Troubled, World, check_pairing, run_twice_and_close
 
-from toolhand.engine import compaction, resume
+from toolhand.engine import compaction
 from toolhand.engine.decide import Rules
 from toolhand.engine.journal import Compacted, Entered, Stepped
 from toolhand.engine.state import State, apply
@@ -73,13 +73,7 @@ class Programmed(Troubled):
 @given(st.data(), st.sampled_from([{}, {"send": "confirm"}]))
 def test_through_pauses_and_crashes_a_program_that_stops_tells_each_action_that_it_ran(data, guards):
     world = Programmed(data.draw)
-    for _ in range(2):
-        world.running = {}
-        world.run(Rules(PACES, 12, 3, guards))
-    for entry in resume.abandonment(world.state) if world.state.open else ():
-        World.append(world, entry)
-    check_pairing(world.state.view)
-    assert world.calls.keys() == world.results.keys()
+    run_twice_and_close(world, guards)
     seen = {m.call_id: m.content for m in world.state.view if isinstance(m, ToolResult)}
     assert not seen.keys() & world.steps.keys()
     for id, program in world.steps.items():

@@ -44,9 +44,7 @@ class Plan:
     def __init__(self, setup: Setup, tools: Toolset) -> None:
         self.setup, self.tools = setup, tools
         self.paces = {name: function.pace for name, function in tools.functions.items()}
-        self.reader = "read_value" if "read_value" not in self.paces else "toolhand_read_value"
-        self.searcher = "search_tools" if "search_tools" not in self.paces else "toolhand_search_tools"
-        self.runner = "run_code" if "run_code" not in self.paces else "toolhand_run_code"
+        self.reader, self.searcher, self.runner = map(self._free_name, ("read_value", "search_tools", "run_code"))
         self.writes_code = setup.protocol == "code"
         self.paces[self.reader] = self.paces[self.searcher] = "serial"
         self._with_own: dict[tuple[bool, bool], Toolset] = {} if self.writes_code else {(False, False): tools}
@@ -111,6 +109,10 @@ class Plan:
             name: zlib.crc32(msgspec.json.encode((_bare(f.parameters), f.mark.reads), order="sorted"))
             for name, f in self.tools.functions.items()
         }
+
+    def _free_name(self, name: str) -> str:
+        """For a tool of toolhand's own, which must not hide one of the program's."""
+        return f"toolhand_{name}" if name in self.tools.functions else name
 
     def _system(self, extra: tuple[System, ...]) -> str | None:
         output = self.setup.output
