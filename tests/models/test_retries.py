@@ -1,6 +1,7 @@
 """Waiting, asking again, and giving up."""
 
 import asyncio
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -99,6 +100,31 @@ def test_a_silent_server_times_out(server, go):
         go(Agent(server.model(timeout=0.1, retries=0)), "Hi")
     over.set()
     assert caught.value.kind == "timeout"
+
+
+def test_a_server_that_stops_reading_times_out(go):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        model = Model("m", base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1", timeout=0.2, retries=0)
+        with pytest.raises(ModelError, match=r"sent nothing|timed out"):
+            go(Agent(model), "word " * 4_000_000)
+
+
+def test_each_request_on_a_kept_connection_has_its_own_timeout(server):
+    over = threading.Event()
+
+    async def main():
+        patient, hasty = Agent(server.model(timeout=300)), Agent(server.model(timeout=0.3, retries=0))
+        await hasty.arun("Hi")
+        await asyncio.sleep(0.4)  # nothing is awaited, so this is no silence
+        await hasty.arun("Hi")
+        await patient.arun("Hi")
+        with pytest.raises(ModelError, match="sent nothing"):
+            await hasty.arun("Hi")
+
+    server.script("a", "b", lambda _: time.sleep(0.5) or "c", lambda _: over.wait(30) and "d")
+    asyncio.run(main())
+    over.set()
+    assert server.connections == 1
 
 
 def test_the_timeout_is_for_each_silence_and_not_for_the_whole_stream(server, styles):

@@ -6,11 +6,9 @@ import asyncio
 import atexit
 import io
 import os
-from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from time import monotonic
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import aiohttp
 from multidict import CIMultiDict
@@ -18,31 +16,16 @@ from yarl import URL
 
 from toolhand.effects import Await, Effect
 from toolhand.models.http import CHUNK, LINGER, Route
+from toolhand.models.http.connector import Connector
 
 _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
 _inherited: list[object] = []
 
 
-class _Connector(aiohttp.TCPConnector):
-    """Makes few connections to a host at a time. Among thousands, the wait for this loop would count as the host's."""
-
-    def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=30)
-        self._turns: defaultdict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(512))
-
-    async def connect(self, req: aiohttp.ClientRequest, traces: Any, timeout: aiohttp.ClientTimeout) -> Any:
-        async with self._turns[req.url.raw_host]:
-            connection = await super().connect(req, traces, timeout)
-        if hasattr(connection.transport, "max_size"):
-            # asyncio reads into 256 kB. For so much, glibc maps and unmaps fresh pages at every piece of a stream.
-            connection.transport.max_size = 2**16  # type: ignore[union-attr]
-        return connection
-
-
 async def _open_session(loop: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
     for closed in [other for other in list(_sessions) if other.is_closed()]:
         _discard(closed)
-    session = aiohttp.ClientSession(connector=_Connector(), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=CHUNK)
+    session = aiohttp.ClientSession(connector=Connector(), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=CHUNK)
 
     async def until_shutdown() -> AsyncGenerator[None, None]:
         """A loop has no hook for its end, but `asyncio.run` closes its suspended generators."""
@@ -111,13 +94,11 @@ def _fail(route: Route, error: Exception) -> NoReturn:
 
 
 class Reply:
-    __slots__ = ("_response", "_route", "_silent_since", "_watch", "status")
+    __slots__ = ("_response", "_route", "status")
 
     def __init__(self, route: Route, response: aiohttp.ClientResponse) -> None:
         self._route, self._response = route, response
         self.status = response.status
-        self._watch: asyncio.TimerHandle | None = None
-        self._silent_since = 0.0
 
     @property
     def ended(self) -> bool:
@@ -127,23 +108,10 @@ class Reply:
         return self._response.headers.get(name, "")
 
     async def wait(self) -> bytes:
-        if self._watch is None and (connection := self._response.connection) and connection.protocol is not None:
-            connection.protocol.read_timeout = None  # aiohttp would set a new timer for each piece of a stream
-            self._check_silence()
-        self._silent_since = monotonic()
         try:
             return await self._response.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             _fail(self._route, error)
-        finally:
-            self._silent_since = 0.0
-
-    def _check_silence(self) -> None:
-        left = self._route.timeout - (monotonic() - self._silent_since if self._silent_since else 0)
-        if left > 0:
-            self._watch = asyncio.get_running_loop().call_later(left, self._check_silence)
-        else:
-            self._response.content.set_exception(TimeoutError())
 
     def rest(self) -> Effect:
         return Await(self._linger())
@@ -154,8 +122,6 @@ class Reply:
                 await self._response.content.readany()
 
     def close(self) -> None:
-        if self._watch:
-            self._watch.cancel()
         self._response.close()  # a body that has all arrived has already given its connection back
 
 
