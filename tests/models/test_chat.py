@@ -322,3 +322,25 @@ def test_several_choices_are_refused_since_each_ones_calls_would_run(server):
     with pytest.raises(UsageError, match='"n"'):
         Agent(server.model(extra={"n": 2}), [add]).run("Add")
     assert not server.requests
+
+
+@pytest.mark.parametrize("before", [1, 10])
+@pytest.mark.parametrize(
+    ("delta", "choice", "chunk"),
+    [
+        ({"reasoning_content": "Hm"}, {}, {}),
+        ({"refusal": "No"}, {}, {}),
+        ({"tool_calls": [{"index": 0, "id": "1", "function": {"name": "f", "arguments": "{}"}}]}, {}, {}),
+        ({}, {"finish_reason": "length"}, {}),
+        ({}, {}, {"usage": {"prompt_tokens": 7}}),
+    ],
+)
+def test_what_comes_in_one_event_with_text_is_not_lost(before, delta, choice, chunk):
+    def read(kind, extras):
+        events = [({"content": "a"}, {}, {})] * before + [extras, ({}, {"finish_reason": "stop"}, {})]
+        reader = ChatReader("here", 0)
+        shaped = [{"object": kind, "choices": [{"delta": d, **c}], **more} for d, c, more in events]
+        return reader.events([json.dumps(event).encode() for event in shaped]), reader.reply(1)
+
+    both = ({"content": "b", **delta}, choice, chunk)
+    assert read("chat.completion.chunk", both) == read(None, both) != read(None, ({"content": "b"}, {}, {}))

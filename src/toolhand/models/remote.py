@@ -178,10 +178,10 @@ def _too_large() -> ModelError:
 
 
 def _ascii(parts: list[Part]) -> bool:
-    for part in parts:  # noqa: SIM110 (`all` costs three times as much, on each piece of a stream)
-        if type(part) is str and not part.isascii():
-            return False
-    return True
+    try:
+        return "".join(parts).isascii()  # type: ignore[arg-type]
+    except TypeError:  # not all are text
+        return all(type(part) is not str or part.isascii() for part in parts)
 
 
 def _whole_characters(parts: list[Part], half: str) -> tuple[list[Part], str]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, defstruct
 
 from toolhand.events import Thought
 from toolhand.messages import Assistant, Finish, Json, Native, Usage
@@ -23,6 +25,7 @@ FINISHES: dict[str, Finish] = {
     ),
     **dict.fromkeys(("malformed_function_call", "function_call_filter"), "invalid"),
 }
+_MOST_OTHERS = 4  # after so many events that are more than text, a stream is not tried for bare text
 BROKEN_OFF = ("error", "abort", "aborted", "cancelled", "timeout", "network_error", "insufficient_system_resource")
 
 
@@ -74,6 +77,20 @@ class _Chunk(Struct, gc=False):
     detail: Any = None
 
 
+def _only(shape: type[Struct], **kept: Any) -> Any:
+    """`shape`, but it refuses a value in any other of its fields."""
+    fields = [(name, kept[name]) if name in kept else (name, None, None) for name in shape.__struct_fields__]
+    return defstruct(shape.__name__, fields, kw_only=True, gc=False)
+
+
+@cache
+def _bare_text() -> Callable[[bytes], Any]:
+    """Decodes an event that brings a piece of text and nothing else, as nearly all do. It refuses any other."""
+    choice = _only(_Choice, delta=_only(_Delta, content=str))
+    chunk = _only(_Chunk, choices=tuple[choice], object=Literal["chat.completion.chunk"])  # type: ignore[valid-type]
+    return decoder_of(chunk).decode
+
+
 class Habits(Struct):
     """What a server's streams have shown of it so far."""
 
@@ -91,6 +108,7 @@ class ChatReader(Reader):
         self._echo: Json = {}
         self._finish: Finish | None = None
         self._refused = False
+        self._others = 0  # events that were more than text
         self._usage: _Usage | None = None
 
     def body(self, data: bytes) -> list[Part]:
@@ -104,8 +122,18 @@ class ChatReader(Reader):
 
     def events(self, payloads: list[bytes]) -> list[Part]:
         parts: list[Part] = []
-        decoder = decoder_of(_Chunk)
+        decoder, bare = decoder_of(_Chunk), _bare_text()
         for payload in payloads:
+            if self._others < _MOST_OTHERS:
+                try:
+                    text = bare(payload).choices[0].delta.content
+                except (ValueError, RecursionError):
+                    self._others += 1
+                else:
+                    if text:
+                        self._text.append(text)
+                        parts.append(text)
+                    continue
             if payload[:6] == b"[DONE]":
                 self.done = True
                 break
@@ -164,7 +192,7 @@ class ChatReader(Reader):
         """Gateways repeat the finish, and a later "stop" does not take back an earlier "length"."""
         self._usage, self._habits.names_finish = choice.usage or self._usage, True
         for given in (choice.finish_reason, choice.native_finish_reason):
-            reason = str(given).lower().partition(":")[0]
+            reason = str(given).lower().partition(":")[0] if given else ""
             if choice.error or reason in BROKEN_OFF:
                 raise failure(200, {"error": choice.error or f"The model broke off in mid-reply ({reason})."})
             if self._finish in (None, "stop"):

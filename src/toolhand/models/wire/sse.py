@@ -27,15 +27,20 @@ class EventStream:
                 self._open.append(chunk)
                 return []
             chunk = b"".join([*self._open, chunk])
-        blocks = chunk.split(b"\n\n")
-        self._open = [last] if (last := blocks.pop()) else []
-        if blocks and not self._started:
-            self._started, blocks[0] = True, blocks[0].removeprefix(b"\xef\xbb\xbf")
-        # 10 is a line feed. One line of data is nearly every event, so it is not worth a call.
-        return [data for b in blocks if (data := b[6:] if b[:6] == b"data: " and 10 not in b else _data(b))]
+        whole, ended, last = chunk.rpartition(b"\n\n")
+        self._open = [last] if last else []
+        if ended and not self._started:
+            self._started, whole = True, whole.removeprefix(b"\xef\xbb\xbf")
+        if whole.startswith(b"data: "):  # nearly every event is one line of data, and one split reads all of those
+            lines = whole[6:].split(b"\n\ndata: ")
+            if 10 not in b"".join(lines):  # a line feed
+                return list(filter(None, lines))
+        return [data for block in whole.split(b"\n\n") if (data := _data(block))]
 
 
 def _data(block: bytes) -> bytes:
+    if block[:6] == b"data: " and 10 not in block:
+        return block[6:]
     if block.lstrip()[:1] == b"{":  # Gemini breaks off with a bare error body, and a proxy may pass one on
         return block
     if block[:6] == b"error:":  # llama.cpp's field for it
