@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from asyncio import Future, Task
 
 T = TypeVar("T")
+_MOMENT = 0.0003  # the longest that an event loop stands still for a thread, in seconds
 
 
 class Effect(Protocol):
@@ -82,12 +83,13 @@ class Await:
 class Mailbox(Generic[T]):
     """Any thread puts; one reader waits and gets all that has come, or nothing after `timeout` seconds."""
 
-    __slots__ = ("_items", "_wake", "timeout")
+    __slots__ = ("_items", "_wake", "imminent", "timeout")
 
     def __init__(self, timeout: float | None = None) -> None:
         self._items: deque[T] = deque()
         self._wake: Callable[[], object] | None = None
         self.timeout = timeout
+        self.imminent = False  # a thread is about to put something
 
     def put(self, item: T) -> None:
         self._items.append(item)
@@ -100,15 +102,21 @@ class Mailbox(Generic[T]):
         return [self._items.popleft() for _ in range(len(self._items))]
 
     def block(self) -> list[T]:
+        return self._block(self.timeout)
+
+    def _block(self, timeout: float | None) -> list[T]:
         if not self._items:
             signal: SimpleQueue[None] = SimpleQueue()
             self._wake = lambda: signal.put(None)
             if not self._items:  # one may have come before `_wake` was set
                 with suppress(Empty):
-                    signal.get(timeout=self.timeout)
+                    signal.get(timeout=timeout)
         return self.take()
 
     async def wait(self) -> list[T]:
+        # The thread needs the GIL anyway, and waking the loop from it costs more than a quick function does.
+        if self.imminent and (items := self._block(_MOMENT)):
+            return items
         from asyncio import get_running_loop
 
         loop = get_running_loop()

@@ -299,3 +299,21 @@ def test_a_listener_that_raises_at_progress_does_not_break_the_tool_off(server):
     with pytest.raises(ZeroDivisionError):
         chat.run("Go")
     assert chat.messages[-1].content == "whole"
+
+
+def test_a_quick_function_that_turns_slow_does_not_hold_the_loop(server):
+    loop_turned = threading.Event()
+
+    def look(slow: bool) -> bool:
+        if slow:
+            loop.call_soon_threadsafe(loop_turned.set)
+        return slow and loop_turned.wait(10)
+
+    async def main():
+        nonlocal loop
+        loop = asyncio.get_running_loop()
+        return await server.agent([look]).arun("Look")
+
+    loop = None
+    server.script(*[call("look", slow=False)] * 5, call("look", slow=True), "Done")
+    assert asyncio.run(main()).output is True

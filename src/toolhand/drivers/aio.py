@@ -10,6 +10,8 @@ from toolhand.effects import Brake, Flow, T, keeping
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+_driven: set[Brake] = set()
+
 
 async def drive(flow: Flow[None], brake: Brake) -> AsyncGenerator[Any, None]:
     """Perform a flow's effects, and yield what it has for its reader."""
@@ -18,6 +20,7 @@ async def drive(flow: Flow[None], brake: Brake) -> AsyncGenerator[Any, None]:
     resume: Callable[[Any], Any] = flow.send
     outcome: Any = None
     try:
+        _driven.add(brake)
         while True:
             try:
                 step = resume(outcome)
@@ -42,7 +45,13 @@ async def drive(flow: Flow[None], brake: Brake) -> AsyncGenerator[Any, None]:
             finally:
                 brake.waiter = None
     finally:
+        _driven.discard(brake)
         flow.close()
+
+
+def is_alone() -> bool:
+    """Whether no other flow could use the loop while this one waits."""
+    return len(_driven) == 1
 
 
 async def perform(flow: Flow[T]) -> T:

@@ -60,7 +60,7 @@ class Asker:
             refusals += 1
         if refusals:
             reply = replace(reply, usage=reply.usage + Usage(refusals))
-        if self._update():
+        if self._window() and self._update():
             self._room.learn(self._room.size(self._offer.brief), reply)
         journal.append(reply)
         if self._audience.listeners or self._audience.reader == "events":  # their code may take any time

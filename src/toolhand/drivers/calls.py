@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from toolhand.drivers import late
+from toolhand.drivers import aio, late
 from toolhand.drivers.audience import Audience
 from toolhand.drivers.early import Early
 from toolhand.drivers.handles import Handles
@@ -127,8 +127,13 @@ class Calls:
         return None
 
     def wait(self) -> Flow[None]:
-        deadlines = [job.deadline for job in self._running.values() if job.deadline]
-        self._mailbox.timeout = max(0.0, min(deadlines) - perf_counter()) if deadlines else None
+        deadline, imminent = 0.0, False
+        for job in self._running.values():
+            imminent |= job.function.is_quick
+            if job.deadline and (not deadline or job.deadline < deadline):
+                deadline = job.deadline
+        self._mailbox.timeout = max(0.0, deadline - perf_counter()) if deadline else None
+        self._mailbox.imminent = imminent and aio.is_alone()
         news: list[CallJob | Event] = yield self._mailbox
         for item in news:
             if isinstance(item, CallJob) and isinstance(item.error, KeyboardInterrupt | SystemExit):
@@ -147,6 +152,10 @@ class Calls:
                     events.append(self._close(item))
         yield from self._journal.commit()
         yield from self._audience.tell(events)
+        if deadline:
+            yield from self._time_out()
+
+    def _time_out(self) -> Flow[None]:
         for job in [job for job in self._running.values() if not job.ended and 0 < job.deadline <= perf_counter()]:
             job.timed_out = True
             if job.cancel():

@@ -53,6 +53,7 @@ class Function(StandIn):
     async_twin: Function | None = None  # takes its place under the async API
     built_in = False  # toolhand added it, and its result is not the run's output
     nests = False  # it runs an agent, whose own journal makes it safe to start again
+    is_quick = False  # its last call on a worker thread ended at once
     least_mark: Mark | None = None  # the approval and timeout that its own framework asks for, which outlast marking
     _rule: Rule
     _positional: Callable[[Json], list[Any]] | None = None

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from toolhand.tools.function import Function
 
 UNSURE = "It may have taken effect in part or in full: check before repeating it."
+_QUICK = 0.0001  # seconds
 RUNNING: ContextVar[Job | None] = ContextVar("toolhand_job", default=None)
 
 
@@ -139,13 +140,16 @@ class Job:
 
     def _work(self) -> None:
         RUNNING.set(self)
+        began, function = perf_counter(), self.function
         try:
             value = self._thunk()
         except BaseException as error:
+            function.is_quick = False
             self._end(None, error)
             return
+        function.is_quick = self.away and perf_counter() - began < _QUICK
         if type(value) is not str and isinstance(value, Awaitable):
-            self.away, self._at_home = True, False
+            self.away, self._at_home, function.is_quick = True, False, False
             self._cancel = spawn(value, self.loop or background_loop(), self._end)
             if self.given_up:
                 self._cancel()
