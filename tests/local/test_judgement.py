@@ -51,6 +51,9 @@ def test_a_value_is_given_in_any_of_its_spellings(value, text, expected):
         ("Grow by 7.5%", "The rate, as a percentage.", {"x": 0.075}, {"x": 7.5}),
         ("Grow by 5%", "A percentage, e.g. 0.1 for 10%.", {"x": 0.05}, None),
         ("Grow by 5%", "The rate.", {"x": 0.05}, None),
+        ("Grow by 5% for 5 years", "A percentage.", {"x": 0.05, "y": 5}, {"x": 5, "y": 5}),
+        ("Grow by 1.5%", "The rate, 0.01 by default.", {"x": 1.5}, {"x": 0.015}),
+        ("Grow by 2% for 2 years", "The rate, as a decimal.", {"x": 0.02, "y": 2}, None),
         ("Pay 1 million", "", {"x": True}, None),
     ],
 )
@@ -117,3 +120,50 @@ def test_a_further_call_that_only_restates_the_last_is_dropped(further, runs):
 def test_a_call_with_no_basis_in_the_request_gives_way_to_the_tool_that_it_names(product, expected):
     line = parse(f' stock_level(product="{product}")')
     assert judge("Does the weather in my city call for umbrellas?").instead(line) == expected
+
+
+def about_files(request, size):
+    names = {"read_file": "Read a text file.", "delete_file": "Delete a file."}
+    tools = [Spec(name, about, {"properties": {"path": {}}, "required": ["path"]}) for name, about in names.items()]
+    return Judge(size, tools, Exchange(request), request)
+
+
+@pytest.mark.parametrize("size", [ABLE, WEAK])
+@pytest.mark.parametrize(
+    ("request_", "runs"),
+    [("Show me todo.md", False), ("Show the file todo.md", False), ("Read and delete todo.md", True)],
+)
+def test_another_tool_is_not_tried_on_the_same_value_unasked(size, request_, runs):
+    read, delete = parse('read_file(path="todo.md")'), parse('delete_file(path="todo.md")')
+    assert about_files(request_, size).adds(delete, [read], 0.99) is runs
+
+
+@pytest.mark.parametrize(
+    ("request_", "first", "second", "runs"),
+    [
+        ("Forecast for Lima", ', source="a"', ', source="b"', False),
+        ("Forecast for Lima, district 2", ", days=1", ", days=2", False),
+        ("Forecast for Lima for 3 days and 7 days", ", days=3", ", days=7", True),
+        ("Forecast for Lima, with and without wind", ", wind=true", ", wind=false", True),
+        ("Forecast for Lima with wind", ", wind=true", ", wind=false", False),
+    ],
+)
+def test_a_call_is_made_again_with_other_settings_only_if_asked(request_, first, second, runs):
+    tool = Spec(
+        "forecast", "", {"properties": {"city": {}, "source": {}, "days": {}, "wind": {}}, "required": ["city"]}
+    )
+    earlier, line = (parse(f'forecast(city="Lima"{settings})') for settings in (first, second))
+    assert Judge(ABLE, [tool], Exchange(request_), request_).adds(line, [earlier], 0.9) is runs
+
+
+@pytest.mark.parametrize(
+    ("request_", "tried", "expected"),
+    [
+        ("Which products does the warehouse hold?", {"get_weather"}, STOCK),
+        ("Which products does the warehouse hold?", {"get_weather", "stock_level"}, None),
+        ("Is it raining on the warehouse?", {"get_weather"}, None),
+        ("Weather at the product warehouse", {"get_weather"}, None),
+    ],
+)
+def test_a_plan_that_never_comes_to_the_tool_that_was_described_is_made_again(request_, tried, expected):
+    assert judge(request_).overlooked(tried) == expected

@@ -52,7 +52,7 @@ class Engine:
             yield from self._keep(step.prompt)
             return Written("")
         tokens = self._tokenise(step.prompt)
-        room = min(self._left, self._window - len(tokens))
+        room = min(step.limit or self._left, self._left, self._window - len(tokens))
         if room <= 0:
             return Written("", cut_off=True)
         body = {

@@ -7,23 +7,27 @@ best guide. The weaker the model, the more the words count. The weights were set
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
 from toolhand.models.request import Spec
 from toolhand.protocols.grammar.exchanges import Exchange
 from toolhand.protocols.grammar.gbnf import resolve, spell
+from toolhand.protocols.grammar.parameters import parameters
 from toolhand.protocols.grammar.program import Line
 from toolhand.protocols.grammar.signatures import signature
-from toolhand.protocols.grammar.wording import given, has_parts, match, stems, subject
+from toolhand.protocols.grammar.wording import asks_twice, given, has_parts, match, stems, subject
+
+Odds = Mapping[str, float]
 
 _RARE = 0.02  # the least that a habit counts as, so that noise is not magnified; also what any tool starts from
 _UNLISTED = 1e-4  # the odds of a token that is not among the likeliest
 _CLOSE = 0.2  # tools that begin alike and match within this much of each other are left to the model
-_SURE, _POSSIBLE = 0.6, 0.15  # the odds of a further line
+_CERTAIN, _SURE, _POSSIBLE = 0.9, 0.6, 0.1  # the odds of a further line
 _CHANCE_MATCH, _FULL_MATCH = 0.25, 0.5  # below the first, shared words are no sign that a tool fits
-_UNDER_WAY = 1.5  # a call that is being corrected has been judged once already
+_MANY_WORDS = 3  # so many of a request's words in a tool's signature are no chance either
 
 
 class Weights(Struct, frozen=True):
@@ -35,10 +39,12 @@ class Weights(Struct, frozen=True):
     astray: float  # against calling, if neither the tool nor the arguments mention what is asked for
     both: float  # against calling, further, if the last two come together
     limit: float  # the doubt at which nothing is called
+    retry: float  # the same for a call that is being corrected, which has been judged once already
+    surest: float  # the least doubt that the model's odds alone can show
 
 
-_ABLE = Weights(choice=1.5, fit=3.0, invented=1.5, astray=1.0, both=3.0, limit=-2.6)
-_WEAK = Weights(choice=12.0, fit=6.0, invented=4.0, astray=1.0, both=0.0, limit=-1.0)
+_ABLE = Weights(choice=1.5, fit=3.5, invented=2.5, astray=0.7, both=3.0, limit=-3.2, retry=-1.1, surest=-10.0)
+_WEAK = Weights(choice=12.0, fit=6.0, invented=4.0, astray=1.0, both=0.0, limit=-1.0, retry=0.5, surest=-3.0)
 
 
 class Choice(Struct, frozen=True):
@@ -54,14 +60,20 @@ class Judge:
     def __init__(self, parameters: int, tools: Sequence[Spec], now: Exchange, conversation: str) -> None:
         self._weights = _ABLE if parameters >= 1e9 else _WEAK
         self._tools = {tool.name: tool for tool in tools}
-        self._limit = self._weights.limit + _UNDER_WAY * bool(now.rounds)
+        self._limit = self._weights.retry if now.rounds else self._weights.limit
         self._subject = subject(now.prompt)
-        self._several = has_parts(now.prompt)
+        self._several, self._twice = has_parts(now.prompt), asks_twice(now.prompt)
         asked = stems(now.prompt)
         self._match = {tool.name: match(tool, asked) for tool in tools}
-        self._conversation = conversation
+        self._shared = {tool.name: stems(signature(tool)) & asked for tool in tools}
+        mentions = Counter(word for words in self._shared.values() for word in words)
+        self._named = {  # the match, and a little for each word of the request that only this tool has
+            name: self._match[name] + min(sum(mentions[word] == 1 for word in words), 4) / 4
+            for name, words in self._shared.items()
+        }
+        self._conversation, self._is_first = conversation, not now.rounds
 
-    def choose(self, odds: Mapping[str, float], habit: Mapping[str, float]) -> Choice | None:
+    def choose(self, odds: Odds, habit: Odds) -> Choice | None:
         """From the odds of a line's first token. None if no arguments could make a call worth making.
 
         `habit` is the odds for a request that says nothing. Half of that leaning is taken out, in log terms.
@@ -78,11 +90,11 @@ class Judge:
 
         def score(name: str) -> float:
             chance = weight.get(first_token(name), 0) + _RARE
-            return math.log(chance) + self._weights.choice * self._match[name]
+            return math.log(chance) + self._weights.choice * self._named[name]
 
         best = max(self._tools, key=score)
         rivals = begun.get(first_token(best), [best])
-        tools = [self._tools[name] for name in rivals if self._match[name] >= self._match[best] - _CLOSE]
+        tools = [self._tools[name] for name in rivals if self._named[name] >= self._named[best] - _CLOSE]
         calling = sum(weight[token] for token in begun)
         choice = Choice(tools, math.log(max(weight.get(" None", 0), _UNLISTED) / max(calling, _UNLISTED)))
         return choice if self._doubt(choice, best) < self._limit else None
@@ -101,27 +113,52 @@ class Judge:
         is_baseless = not (self._match[line.name] or line.needs) and self._invented(line) == 1
         return self._tools[named] if is_baseless and self._match[named] >= _FULL_MATCH else None
 
-    def going_on(self, odds: Mapping[str, float]) -> float:
+    def overlooked(self, tried: Collection[str]) -> Spec | None:
+        """The tool that a plan never came to, if the request says all of it that it says of those tried, and more."""
+        named = max(self._tools, key=lambda name: len(self._shared[name]))
+        words = self._shared[named]
+        if self._is_first and tried and all(len(words - self._shared[name]) > 1 for name in tried):
+            return self._tools[named] if all(self._shared[name] <= words for name in tried) else None
+        return None
+
+    def going_on(self, odds: Odds) -> float:
         """The odds that the program's next line is another call, or 0 if they are too slight to look into."""
         return chance if (chance := odds.get("r", 0)) >= (_POSSIBLE if self._several else _SURE) else 0
 
     def adds(self, line: Line, earlier: Sequence[Line], going_on: float) -> bool:
         """Whether a further line does something that was asked for and that the `earlier` ones leave undone."""
-        if line in earlier:
-            return False
         alike = [other for other in earlier if other.name == line.name]
-        if any(_restates(line, other) for other in alike):
+        if line in earlier or any(_restates(line, other) for other in alike):
             return False
-        used = [value for other in alike for value in other.arguments.values()]
-        fresh = [given(value, self._conversation) for value in line.arguments.values() if value not in used]
+        used = {spell(value).casefold() for other in alike or earlier for value in other.arguments.values()}
+        new = {key: value for key, value in line.arguments.items() if spell(value).casefold() not in used}
+        fresh = [given(value, self._conversation) for value in new.values()]
         if going_on < _SURE:
-            return bool(alike and fresh) and all(fresh) and not line.needs
+            return bool(alike and fresh) and 2 * sum(fresh) >= len(fresh) and not line.needs
+        if not alike:
+            return self._is_next_step(line, earlier, any(fresh), going_on)
+        optional = {key for key, parameter in parameters(self._tools[line.name]).items() if not parameter.required}
+        if (new or line.needs) and (same := [other for other in alike if _differences(line, other) <= optional]):
+            # Only its settings differ. Models try these one after another, unasked.
+            if self._twice:
+                return any(fresh) or {type(value) for value in new.values()} == {bool}
+            before = [value for key, value in same[0].arguments.items() if key in new]
+            return any(fresh) and all(self._several and given(value, self._conversation) for value in before)
         if line.needs or any(fresh):
             return True
-        if not alike:
-            return self._match[line.name] > 0
         # With nothing new from the request, the model either pairs its values anew or lists things that it implies.
-        return not fresh or not given(list(alike[0].arguments.values()), self._conversation)
+        if not fresh:
+            return going_on >= _CERTAIN
+        return not given(list(alike[0].arguments.values()), self._conversation)
+
+    def _is_next_step(self, line: Line, earlier: Sequence[Line], is_fresh: bool, going_on: float) -> bool:
+        """Whether another tool is called for. Left alone, a model tries each in turn, and deletes what it has read."""
+        own_words = self._shared[line.name].difference(*(self._shared[other.name] for other in earlier))
+        if own_words and self._match[line.name]:
+            return True
+        if line.needs:
+            return is_fresh or self._weights is _ABLE
+        return is_fresh and going_on >= _CERTAIN
 
     def _invented(self, line: Line) -> float:
         """The share of a line's arguments that the conversation never gave."""
@@ -136,7 +173,13 @@ class Judge:
 
     def _doubt(self, choice: Choice, name: str) -> float:
         fit = (self._match[name] - _CHANCE_MATCH) / (_FULL_MATCH - _CHANCE_MATCH)
-        return choice.doubt - self._weights.fit * min(max(fit, 0), 1)
+        fit = max(fit, len(self._shared[name]) >= _MANY_WORDS)
+        return max(choice.doubt, self._weights.surest) - self._weights.fit * min(fit, 1)
+
+
+def _differences(line: Line, other: Line) -> set[str]:
+    these, those = line.arguments | line.needs, other.arguments | other.needs
+    return {key for key in these | those if these.get(key) != those.get(key)}
 
 
 def _restates(line: Line, earlier: Line) -> bool:

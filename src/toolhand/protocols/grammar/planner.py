@@ -8,24 +8,28 @@ come in, and then the model answers. Only a failure brings a new plan.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
 
 from toolhand.messages import Assistant, Call, Native
 from toolhand.models.request import Request, Spec
+from toolhand.protocols.grammar import mending
 from toolhand.protocols.grammar.answer import answer
 from toolhand.protocols.grammar.exchanges import Exchange, Made
-from toolhand.protocols.grammar.judgement import Judge
-from toolhand.protocols.grammar.program import Line, call_grammar, certain, fill, parse
+from toolhand.protocols.grammar.judgement import Judge, Odds
+from toolhand.protocols.grammar.program import Line, call_grammar, certain, fill, parse, value_grammar, write
 from toolhand.protocols.grammar.scales import rescaled
-from toolhand.protocols.grammar.signatures import python_names
+from toolhand.protocols.grammar.signatures import keyword, python_names
 from toolhand.protocols.grammar.steps import Chat, Completion, Steps
 from toolhand.protocols.grammar.transcript import opening, transcript
 from toolhand.protocols.grammar.wording import quotable
 
 _ORIGIN = "local-plan"
 _MAX_RESULTS = 30  # how far back a call can name a result
+_MAX_SKIPPED = 3  # parameters that the model is asked about again, for one call
+_SHORT = 32  # tokens, for the value of each
 
 
 class _CutOff(Exception):
@@ -74,6 +78,32 @@ class Planner:
         yield Completion(self._chat.render(opening(), reply=False), peek=True, keep=True)
         habit = yield from self._habit()
         judge = Judge(self._parameters, self._brief.tools, self._now, self._conversation())
+        lines, tried = yield from self._program(judge, habit, None)
+        if tool := judge.overlooked(tried):
+            lines, _ = yield from self._program(judge, habit, tool)
+        if self._now.rounds:
+            return lines  # mended now, a line could turn into a call that has already been made
+        request, conversation = self._now.prompt, self._conversation()
+        lines = mending.joined(lines, request)
+        mending.place_numbers(lines, self._tools, request, conversation)
+        if len(lines) == 1:  # among several, what the request says could be meant for another
+            yield from self._fill_out(lines[0])
+        return [mending.grounded(line, self._tools[line.name], conversation) for line in lines]
+
+    def _fill_out(self, line: Line) -> Steps[None]:
+        """Ask the model for each parameter that it skipped and that the request speaks of."""
+        tool, request = self._tools[line.name], self._now.prompt
+        for parameter, schema in list(islice(mending.skipped(line, tool, request), _MAX_SKIPPED)):
+            start = write(line.name, line.arguments)[:-1] + ", " * bool(line.arguments) + keyword(parameter.name)
+            prompt = f"{self._prompt()}r{len(self._made) + 1} = {self._chat.plain(start)}"
+            written = yield Completion(prompt, value_grammar(tool, schema), favoured=quotable(request), limit=_SHORT)
+            value = None if written.cut_off else parse(f"{start}{written.text})").arguments.get(parameter.name)
+            if mending.bears_out(parameter, value, line, request):
+                line.arguments[parameter.name] = value
+
+    def _program(self, judge: Judge, habit: Odds, first: Spec | None) -> Steps[tuple[list[Line], set[str]]]:
+        """The lines to run, and the tools of all that the model wrote. `first` is the tool that it must begin with."""
+        tried: set[str] = set()
         prompt = self._prompt()
         results = [made.number for exchange in self._history for made in exchange.outcomes if made.ok]
         lines: list[Line] = []
@@ -87,10 +117,12 @@ class Planner:
             choice = judge.choose(odds, {} if written or self._now.rounds else habit)
             if choice is None:
                 break
-            text, line = yield from self._write(prompt, choice.tools, results[-_MAX_RESULTS:])
+            tools = [first] if first and not written else choice.tools
+            text, line = yield from self._write(prompt, tools, results[-_MAX_RESULTS:])
             if not written and (tool := judge.instead(line)):
                 text, line = yield from self._write(prompt, [tool], results[-_MAX_RESULTS:])
-            line.needs = {key: [meant.get(first, first), *path] for key, (first, *path) in line.needs.items()}
+            tried.add(line.name)
+            line.needs = {key: [meant.get(call, call), *path] for key, (call, *path) in line.needs.items()}
             if not (judge.adds(line, written, further) if written else judge.accepts(line, choice)):
                 break
             written.append(line)
@@ -105,9 +137,9 @@ class Planner:
             results.append(number)
             prompt += self._chat.plain(text) + "\n"
             further = judge.going_on((yield Completion(prompt, peek=True)).odds)
-        return lines
+        return lines, tried
 
-    def _habit(self) -> Steps[dict[str, float]]:
+    def _habit(self) -> Steps[Odds]:
         """How the model would begin with these tools, if the request said nothing."""
         memo = self._brief.memo
         if self._chat not in memo:

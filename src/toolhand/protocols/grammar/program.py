@@ -81,6 +81,13 @@ def call_grammar(tools: Sequence[Spec], results: Sequence[int]) -> str:
     return grammar.text(either(map(call, tools)))
 
 
+def value_grammar(tool: Spec, schema: Json) -> str:
+    """What follows the key of a call's last argument, which may be `None`."""
+    grammar = Grammar()
+    python = ' | "True" | "False"' * (schema.get("type") == "boolean")
+    return grammar.text(f'"=" ({grammar.value(schema, tool.parameters)}{python} | "None")')
+
+
 def parse(text: str) -> Line:
     """Read a call that fits `call_grammar`. An argument of `None` is left out."""
     name, _, rest = text.strip().partition("(")

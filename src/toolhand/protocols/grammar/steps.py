@@ -20,6 +20,7 @@ class Completion(Struct, frozen=True):
     spelt: tuple[str, ...] = ()  # special tokens to give as text, which are otherwise left out
     stop: str = ""  # text that ends the completion, and is no part of it
     favoured: tuple[str, ...] = ()  # texts whose tokens are made somewhat likelier
+    limit: int = 0  # tokens, if fewer than the reply has left
     keep: bool = False  # `prompt` opens many others and holds nothing of the user's, so its state may go to disk
 
 

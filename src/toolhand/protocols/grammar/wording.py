@@ -11,6 +11,8 @@ from decimal import Decimal
 from itertools import takewhile
 from typing import Any
 
+from msgspec import Struct
+
 from toolhand.models.request import Spec
 
 _FILLER = frozenset(
@@ -23,7 +25,14 @@ _FILLER = frozenset(
         when where which who why will with would you your""",
     )
 )
+_VAGUE = ("best", "first", "following", "last", "next", "past", "result", "same", "second")
+_AGAIN = (
+    "again|also|another|as well|both|compare|each|first|instead|once|repeat|respectively|same|second|separate(?:ly)?"
+    "|then|twice|versus|vs|with and without|and (?:one|with|without)"
+)
+_BREAK = r"[\d,;:.?!()]|\b(?:and|at|by|for|from|in|on|since|until)\b"  # the words beyond one say nothing of a number
 _STEM = 5  # letters; enough to tell words apart, and few enough to drop most endings
+_ENDING = re.compile(r"(?<=\w{4})(?:ings?|ed)$|s$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*")
 _COUNTS = re.findall(r"\w+", "zero one two three four five six seven eight nine ten eleven twelve")
 _SCALES = {"": 0, "%": -2, "percent": -2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
@@ -35,7 +44,7 @@ _AMOUNT = re.compile(
 def stems(text: str) -> set[str]:
     """The telling words of a sentence, or of a name in any case style, without their endings."""
     words = {word.lower() for word in _WORD.findall(text)} - _FILLER
-    return {word.removesuffix("s")[:_STEM] for word in words if len(word) > 2}
+    return {_ENDING.sub("", word)[:_STEM] for word in words if len(word) > 2}
 
 
 def match(tool: Spec, asked: set[str]) -> float:
@@ -49,7 +58,7 @@ def subject(request: str) -> set[str]:
     """The stems of what a request asks for, if it says: the last word of its first "the current time" or the like."""
     phrase = re.search(r"\b[Tt]he((?: [a-z]+\b)+)", request)
     words = list(takewhile(lambda word: word not in _FILLER, phrase[1].split())) if phrase else []
-    return stems(words[-1]) if words else set()
+    return stems(words[-1]) if words and words[-1] not in _VAGUE else set()
 
 
 def has_parts(request: str) -> bool:
@@ -57,16 +66,43 @@ def has_parts(request: str) -> bool:
     return bool(re.search(r"\b(?:and|or|then)\b|[,;.?]\s+\S|\S\n+\S", request))
 
 
+def asks_twice(request: str) -> bool:
+    """Whether a request has a word for doing a thing more than once."""
+    return bool(re.search(rf"\b(?:{_AGAIN})\b", request, re.IGNORECASE))
+
+
 def quotable(text: str) -> tuple[str, ...]:
     """The words and signs that a call might copy from `text`, as they would begin a value and as they would go on."""
     words = [word for word in re.findall(r"[^\W\d_]+", text) if word.lower() not in _FILLER]
-    return tuple(dict.fromkeys([*words, *(f" {word}" for word in words), *re.findall(r"[,#&@/_+*^]", text)]))
+    openers = [word for word in words if len(word) > 2]  # a shorter one would crowd out the longer word that it begins
+    return tuple(dict.fromkeys([*openers, *(f" {word}" for word in words), *re.findall(r"[,#&@/_+*^]", text)]))
 
 
-def amounts(text: str) -> Iterator[tuple[Decimal, int]]:
-    """Each number in digits, with the power of ten that follows it: 6 for "2 million", -2 for "5%"."""
-    for whole, fraction, scale in _AMOUNT.findall(text):
-        yield Decimal(whole.replace(",", "") + fraction), _SCALES.get(scale.lower(), 0)
+class Amount(Struct, frozen=True):
+    """A number that a text gives in digits."""
+
+    number: Decimal
+    power: int  # of ten, that follows it: 6 for "2 million", -2 for "5%"
+    unit: set[str]  # the word that follows, if that is a telling one
+    near: set[str]  # the stems around it
+
+    @property
+    def size(self) -> Decimal:
+        return self.number.scaleb(self.power)
+
+    def is_(self, value: float | Decimal) -> bool:
+        return abs(Decimal(str(value))) in (self.number, self.size)
+
+
+def amounts(text: str) -> Iterator[Amount]:
+    for found in _AMOUNT.finditer(text):
+        whole, fraction, scale = found.groups("")
+        before = re.split(_BREAK, text[max(found.start() - 60, 0) : found.start()])[-1].split()[-4:]
+        after = re.split(_BREAK, text[found.end() : found.end() + 40])[0].split()[:2]
+        after = list(takewhile(lambda word: word.lower() not in _FILLER, after))
+        unit = stems("".join(after[:1])) or set(after[:1])
+        number = Decimal(whole.replace(",", "") + fraction)
+        yield Amount(number, _SCALES.get(scale.lower(), 0), unit, stems(" ".join(before + after)))
 
 
 def given(value: Any, text: str) -> bool:
@@ -82,7 +118,7 @@ def given(value: Any, text: str) -> bool:
     size = abs(Decimal(str(value)))
     if size in range(len(_COUNTS)) and _holds(text, _COUNTS[int(size)]):
         return True
-    return _holds(text, str(size)) or any(size in (number, number.scaleb(power)) for number, power in amounts(text))
+    return _holds(text, str(size)) or any(each.is_(size) for each in amounts(text))
 
 
 def _holds(text: str, phrase: str) -> bool:
