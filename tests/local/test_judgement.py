@@ -54,6 +54,8 @@ def test_a_value_is_given_in_any_of_its_spellings(value, text, expected):
         ("Grow by 5% for 5 years", "A percentage.", {"x": 0.05, "y": 5}, {"x": 5, "y": 5}),
         ("Grow by 1.5%", "The rate, 0.01 by default.", {"x": 1.5}, {"x": 0.015}),
         ("Grow by 2% for 2 years", "The rate, as a decimal.", {"x": 0.02, "y": 2}, None),
+        ("Set it to 50%", "A level from 0.0 to 100.0, as a decimal.", {"x": 50}, None),
+        ("Set it to 50%", "A level; 0.0 by default.", {"x": 50}, None),
         ("Pay 1 million", "", {"x": True}, None),
     ],
 )
@@ -144,7 +146,7 @@ def test_another_tool_is_not_tried_on_the_same_value_unasked(size, request_, run
         ("Forecast for Lima", ', source="a"', ', source="b"', False),
         ("Forecast for Lima, district 2", ", days=1", ", days=2", False),
         ("Forecast for Lima for 3 days and 7 days", ", days=3", ", days=7", True),
-        ("Forecast for Lima, with and without wind", ", wind=true", ", wind=false", True),
+        ("Forecast for Lima, then tell me", "", ", wind=true", False),
         ("Forecast for Lima with wind", ", wind=true", ", wind=false", False),
     ],
 )
@@ -156,14 +158,27 @@ def test_a_call_is_made_again_with_other_settings_only_if_asked(request_, first,
     assert Judge(ABLE, [tool], Exchange(request_), request_).adds(line, [earlier], 0.9) is runs
 
 
+@pytest.mark.parametrize("size", [ABLE, WEAK])
+def test_what_a_request_forbids_does_not_speak_for_a_tool(size):
+    weighing = about_files("What is in the file a.txt? Do not delete it.", size)
+    assert [tool.name for tool in weighing.choose({" read": 0.7, " delete": 0.29}, {}).tools] == ["read_file"]
+    assert not weighing.adds(parse('delete_file(path="a.txt")'), [parse('read_file(path="a.txt")')], 0.99)
+
+
 @pytest.mark.parametrize(
-    ("request_", "tried", "expected"),
+    ("request_", "brief", "long", "expected"),
     [
-        ("Which products does the warehouse hold?", {"get_weather"}, STOCK),
-        ("Which products does the warehouse hold?", {"get_weather", "stock_level"}, None),
-        ("Is it raining on the warehouse?", {"get_weather"}, None),
-        ("Weather at the product warehouse", {"get_weather"}, None),
+        ("What is in the file a.txt?", "delete_file", "read_text_file", "read_text_file"),
+        ("Where is order 7?", "cancel_order", "track_customer_order", "track_customer_order"),
+        ("What is the area of a circle of radius 2?", "circle_area", "sector_circle_area", "circle_area"),
     ],
 )
-def test_a_plan_that_never_comes_to_the_tool_that_was_described_is_made_again(request_, tried, expected):
-    assert judge(request_).overlooked(tried) == expected
+def test_a_tool_gains_nothing_by_being_brief_unless_its_whole_name_is_asked_for(request_, brief, long, expected):
+    tools = [Spec(name, name.replace("_", " "), {}) for name in (brief, long)]
+    odds = {f" {brief[:4]}": 0.4, f" {long[:4]}": 0.6}
+    assert [tool.name for tool in Judge(WEAK, tools, Exchange(request_), request_).choose(odds, {}).tools] == [expected]
+
+
+def test_a_first_parameter_is_no_mere_setting_though_it_is_optional():
+    earlier, line = parse('get_weather(city="Paris")'), parse('get_weather(city="Lyon")')
+    assert judge("Quel temps fait-il à Paris et à Lyon ?").adds(line, [earlier], 0.9)

@@ -19,6 +19,8 @@ PROPERTIES = {
     "nights": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 1},
     "breakfast": {"type": "boolean"},
     "view": {"enum": ["sea", "garden"]},
+    "to": {"type": "array"},
+    "n": {},
 }
 BOOK = Spec("book", "Book a room.", {"properties": PROPERTIES, "required": ["city"]})
 
@@ -35,11 +37,13 @@ def lines(*texts):
         ("Tell Ann and Bo", ['to=["Ann"], n=1', 'to=["Bo"], n=1'], ['to=["Ann", "Bo"], n=1']),
         ("Tell Ann and Bo separately", ['to=["Ann"]', 'to=["Bo"]'], None),
         ("Tell Ann 1 and Bo 2", ['to=["Ann"], n=1', 'to=["Bo"], n=2'], None),
+        ("A room for Ann and a room for Bo", ['to=["Ann"]', 'to=["Bo"]'], None),
+        ("Oslo by the sea and by a garden", ['city="Oslo"', 'city="Oslo", view="garden"'], None),
         ("Book Oslo and Lima", ['city="Oslo"', 'city="Lima"'], None),
     ],
 )
 def test_one_call_that_was_spread_over_two_is_joined(request_, written, expected):
-    assert mending.joined(lines(*written), request_) == lines(*(expected or written))
+    assert mending.joined(lines(*written), {"book": BOOK}, request_) == lines(*(expected or written))
 
 
 @pytest.mark.parametrize(
@@ -50,6 +54,7 @@ def test_one_call_that_was_spread_over_two_is_joined(request_, written, expected
         ("Book Oslo for 2.5 nights", {}),
         ("Book Oslo with breakfast, by the sea", {name: PROPERTIES[name] for name in ("breakfast", "view")}),
         ("Book Oslo for 2 people", {}),
+        (f"Book Oslo for {'9' * 40} nights", {}),
     ],
 )
 def test_a_skipped_parameter_is_asked_about_only_if_the_request_speaks_of_it(request_, expected):
@@ -64,7 +69,8 @@ def test_the_value_for_a_skipped_parameter_must_come_from_the_request(value, exp
 
 
 @pytest.mark.parametrize(
-    ("request_", "kept"), [("Book a room in Oslo", False), ("Book Oslo, facing the waves", True), ("Book Oslo 7", True)]
+    ("request_", "kept"),
+    [("Book in Oslo", False), ("Book Oslo, facing waves", True), ("Book Oslo 7", True), ("Book up Oslo", True)],
 )
 def test_a_made_up_setting_is_dropped_only_if_nothing_could_imply_it(request_, kept):
     line, bare = lines('city="Oslo", view="sea"', 'city="Oslo"')
@@ -77,6 +83,8 @@ def test_a_made_up_setting_is_dropped_only_if_nothing_could_imply_it(request_, k
         ("Stay 4 nights", ["nights=1"], ["nights=4"]),
         ("Stay 4 nights, then 6 nights", ["nights=1", "nights=1"], ["nights=4", "nights=6"]),
         ("A budget of $2,000 and a deposit of $200", ["budget=2000, deposit=2000"], ["budget=2000, deposit=200"]),
+        ("With nights of -5", ["nights=1"], None),
+        ("A hotel with theatre nights 55", ["nights=1"], None),
         ("Stay 2 weeks", ["nights=14"], None),
         ("Stay under 5 nights", ["nights=4"], None),
         ("Stay a night in 2031", ["nights=1"], None),
@@ -88,6 +96,11 @@ def test_an_unused_number_replaces_only_a_copied_one(request_, written, expected
     plan = lines(*written)
     mending.place_numbers(plan, {"book": BOOK}, request_, request_)
     assert plan == lines(*(expected or written))
+
+
+def test_a_switch_is_never_dropped():
+    (line,) = lines('city="Oslo", breakfast=false')
+    assert mending.grounded(line, BOOK, "Book Oslo") == line
 
 
 WORDS = st.sampled_from([*PROPERTIES, "sea", "and", ",", "million", "%", "3", "2.5", "1,000", "9" * 40, "é"])

@@ -1,4 +1,4 @@
-"""The asyncio driver: it awaits each effect, and never blocks the loop."""
+"""The asyncio driver: it awaits each effect, so that the loop stays free."""
 
 from __future__ import annotations
 

@@ -7,8 +7,8 @@ best guide. The weaker the model, the more the words count. The weights were set
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -18,7 +18,7 @@ from toolhand.protocols.grammar.gbnf import resolve, spell
 from toolhand.protocols.grammar.parameters import parameters
 from toolhand.protocols.grammar.program import Line
 from toolhand.protocols.grammar.signatures import signature
-from toolhand.protocols.grammar.wording import asks_twice, given, has_parts, match, stems, subject
+from toolhand.protocols.grammar.wording import asks_twice, given, has_parts, headings, match, stems, subject, wanted
 
 Odds = Mapping[str, float]
 
@@ -63,15 +63,15 @@ class Judge:
         self._limit = self._weights.retry if now.rounds else self._weights.limit
         self._subject = subject(now.prompt)
         self._several, self._twice = has_parts(now.prompt), asks_twice(now.prompt)
-        asked = stems(now.prompt)
+        asked = stems(wanted(now.prompt))
         self._match = {tool.name: match(tool, asked) for tool in tools}
         self._shared = {tool.name: stems(signature(tool)) & asked for tool in tools}
         mentions = Counter(word for words in self._shared.values() for word in words)
         self._named = {  # the match, and a little for each word of the request that only this tool has
-            name: self._match[name] + min(sum(mentions[word] == 1 for word in words), 4) / 4
-            for name, words in self._shared.items()
+            name: share + min(sum(mentions[word] == 1 for word in self._shared[name]), 4) / 4
+            for name, share in _levelled(tools, asked).items()
         }
-        self._conversation, self._is_first = conversation, not now.rounds
+        self._conversation = conversation
 
     def choose(self, odds: Odds, habit: Odds) -> Choice | None:
         """From the odds of a line's first token. None if no arguments could make a call worth making.
@@ -113,14 +113,6 @@ class Judge:
         is_baseless = not (self._match[line.name] or line.needs) and self._invented(line) == 1
         return self._tools[named] if is_baseless and self._match[named] >= _FULL_MATCH else None
 
-    def overlooked(self, tried: Collection[str]) -> Spec | None:
-        """The tool that a plan never came to, if the request says all of it that it says of those tried, and more."""
-        named = max(self._tools, key=lambda name: len(self._shared[name]))
-        words = self._shared[named]
-        if self._is_first and tried and all(len(words - self._shared[name]) > 1 for name in tried):
-            return self._tools[named] if all(self._shared[name] <= words for name in tried) else None
-        return None
-
     def going_on(self, odds: Odds) -> float:
         """The odds that the program's next line is another call, or 0 if they are too slight to look into."""
         return chance if (chance := odds.get("r", 0)) >= (_POSSIBLE if self._several else _SURE) else 0
@@ -137,12 +129,10 @@ class Judge:
             return bool(alike and fresh) and 2 * sum(fresh) >= len(fresh) and not line.needs
         if not alike:
             return self._is_next_step(line, earlier, any(fresh), going_on)
-        optional = {key for key, parameter in parameters(self._tools[line.name]).items() if not parameter.required}
-        if (new or line.needs) and (same := [other for other in alike if _differences(line, other) <= optional]):
-            # Only its settings differ. Models try these one after another, unasked.
-            if self._twice:
-                return any(fresh) or {type(value) for value in new.values()} == {bool}
-            before = [value for key, value in same[0].arguments.items() if key in new]
+        settings = {each.name for each in [*parameters(self._tools[line.name]).values()][1:] if not each.required}
+        if (new or line.needs) and (same := [other for other in alike if _differences(line, other) <= settings]):
+            # Models try settings one after another, unasked.
+            before = [value for key, value in same[0].arguments.items() if key in new and not self._twice]
             return any(fresh) and all(self._several and given(value, self._conversation) for value in before)
         if line.needs or any(fresh):
             return True
@@ -175,6 +165,16 @@ class Judge:
         fit = (self._match[name] - _CHANCE_MATCH) / (_FULL_MATCH - _CHANCE_MATCH)
         fit = max(fit, len(self._shared[name]) >= _MANY_WORDS)
         return max(choice.doubt, self._weights.surest) - self._weights.fit * min(fit, 1)
+
+
+def _levelled(tools: Sequence[Spec], asked: set[str]) -> dict[str, float]:
+    """Each tool's match, made equal among those that match by the same words. Being brief is no reason to be chosen."""
+    alike = defaultdict(list)
+    for tool in tools:
+        name, about = headings(tool)
+        alike[frozenset(name & asked), frozenset(about & asked), name <= asked].append(tool)
+    best = [(group, max(match(tool, asked) for tool in group)) for group in alike.values()]
+    return {tool.name: share for group, share in best for tool in group}
 
 
 def _differences(line: Line, other: Line) -> set[str]:

@@ -14,28 +14,35 @@ from typing import Any
 from toolhand.messages import Json
 from toolhand.models.request import Spec
 from toolhand.protocols.grammar.gbnf import spell
-from toolhand.protocols.grammar.parameters import Parameter, parameters
+from toolhand.protocols.grammar.parameters import ABSURD, Parameter, parameters
 from toolhand.protocols.grammar.program import Line
 from toolhand.protocols.grammar.scales import plain
-from toolhand.protocols.grammar.wording import Amount, amounts, asks_twice, given, stems
-
-_ABSURD = 1e24  # a model that loses count of its noughts goes on to the grammar's limit
+from toolhand.protocols.grammar.wording import Amount, amounts, asks_twice, given, is_terse, listed, stems
 
 
-def joined(lines: list[Line], request: str) -> list[Line]:
-    """One call for two, if the second only adds arguments to the first, or each has one name of the same list."""
+def joined(lines: list[Line], tools: Mapping[str, Spec], request: str) -> list[Line]:
+    """One call for two, if the second only adds arguments to the first, or they share out a list of the request's."""
     if len(lines) != 2 or asks_twice(request):
         return lines
     first, second = lines
-    if (first.name, first.needs) != (second.name, second.needs):
+    declared = parameters(tools[first.name])
+    if (first.name, first.needs) != (second.name, second.needs) or second.arguments.keys() - declared.keys():
         return lines
+    added = {key: value for key, value in second.arguments.items() if key not in first.arguments}
     changes = [(key, old, new) for key, old in first.arguments.items() if (new := second.arguments.get(key)) != old]
     match changes:
-        case []:
+        case [] if first.arguments and not any(_names_another(declared[key], added[key], request) for key in added):
             return [second]
-        case [(key, [str(one)], [str(other)])] if first.arguments.keys() == second.arguments.keys():
-            return [Line(first.name, first.arguments | {key: [one, other]}, first.needs)]
+        case [(key, [str(one)], [str(other)])] if not added and listed(one, other, request):
+            if declared[key].schema.get("maxItems") != 1:
+                return [Line(first.name, first.arguments | {key: [one, other]}, first.needs)]
     return lines
+
+
+def _names_another(parameter: Parameter, value: Any, request: str) -> bool:
+    """Then the call that leaves this parameter out may be meant as well."""
+    others = [parameter.schema.get("default"), *parameter.choices]
+    return any(given(other, request) and not given(other, spell(value)) for other in others)
 
 
 def skipped(line: Line, tool: Spec, request: str) -> Iterator[tuple[Parameter, Json]]:
@@ -63,11 +70,13 @@ def grounded(line: Line, tool: Spec, conversation: str) -> Line:
     """Without its made-up optional arguments, if no word or number of the conversation is left to imply them."""
     declared = parameters(tool)
     optional = {name for name in line.arguments if name in declared and not declared[name].required}
-    if not (doubtful := {name for name in optional if not given(line.arguments[name], conversation)}):
+    settings = {name for name in optional if not isinstance(line.arguments[name], bool)}  # a switch is never quoted
+    doubtful = {name for name in settings if not given(line.arguments[name], conversation)}
+    if not doubtful or is_terse(conversation):
         return line
     kept = {name: value for name, value in line.arguments.items() if name not in doubtful}
     others = " ".join(declared[name].about for name in kept if name in declared)
-    explained = f"{tool.name} {tool.description} {others} {spell(list(kept.values()))}"
+    explained = f"{tool.name} {others} {spell(list(kept.values()))}"
     words = stems(conversation) - stems(explained).difference(*(declared[name].hints for name in doubtful))
     if words or not all(given(plain(each.size), explained) for each in amounts(conversation)):
         return line
@@ -86,7 +95,7 @@ def place_numbers(lines: Sequence[Line], tools: Mapping[str, Spec], request: str
         numbers = {name: abs(value) for name, value in line.arguments.items() if type(value) in (int, float)}
         for name, value in numbers.items():
             if parameter := declared[line.name].get(name):
-                copied = not given(value, conversation) and (parameter.suggests(value) or value > _ABSURD)
+                copied = not given(value, conversation) and (parameter.suggests(value) or value > ABSURD)
                 if copied or 0 < sum(each.is_(value) for each in stated) < list(numbers.values()).count(value):
                     doubtful[line.name, name].append(line)
     for (tool, name), slipped in doubtful.items():

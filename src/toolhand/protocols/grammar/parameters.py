@@ -12,6 +12,7 @@ from toolhand.models.request import Spec
 from toolhand.protocols.grammar.gbnf import kind_of, options, resolve
 from toolhand.protocols.grammar.wording import Amount, given, stems
 
+ABSURD = 10**24  # a model that loses count of its noughts goes on to the grammar's limit
 _QUOTED = re.compile(r"(?<!\w)['\"]([^'\"]{2,40})['\"](?!\w)")
 
 
@@ -36,9 +37,11 @@ class Parameter(Struct, frozen=True):
         return stems(" ".join([self.name, *self.choices]))
 
     def takes(self, amount: Amount) -> bool:
-        """Whether it fits as it is written. A percentage, or a unit that is not named here, may need converting."""
+        """Whether its words fit this parameter, and it needs no converting, as a percentage or another unit might."""
+        if amount.power < 0 or amount.signed or amount.size > ABSURD:
+            return False
         is_whole = amount.size == amount.size.to_integral_value()
-        return amount.power >= 0 and amount.unit <= stems(self.about) and (is_whole or kind_of(self.schema) == "number")
+        return (amount.unit or amount.label) <= stems(self.about) and (is_whole or kind_of(self.schema) == "number")
 
     def suggests(self, value: Any) -> bool:
         """Whether a model could have copied `value` from this parameter's default or description."""

@@ -78,13 +78,11 @@ class Planner:
         yield Completion(self._chat.render(opening(), reply=False), peek=True, keep=True)
         habit = yield from self._habit()
         judge = Judge(self._parameters, self._brief.tools, self._now, self._conversation())
-        lines, tried = yield from self._program(judge, habit, None)
-        if tool := judge.overlooked(tried):
-            lines, _ = yield from self._program(judge, habit, tool)
+        lines = yield from self._program(judge, habit)
         if self._now.rounds:
             return lines  # mended now, a line could turn into a call that has already been made
         request, conversation = self._now.prompt, self._conversation()
-        lines = mending.joined(lines, request)
+        lines = mending.joined(lines, self._tools, request)
         mending.place_numbers(lines, self._tools, request, conversation)
         if len(lines) == 1:  # among several, what the request says could be meant for another
             yield from self._fill_out(lines[0])
@@ -101,9 +99,7 @@ class Planner:
             if mending.bears_out(parameter, value, line, request):
                 line.arguments[parameter.name] = value
 
-    def _program(self, judge: Judge, habit: Odds, first: Spec | None) -> Steps[tuple[list[Line], set[str]]]:
-        """The lines to run, and the tools of all that the model wrote. `first` is the tool that it must begin with."""
-        tried: set[str] = set()
+    def _program(self, judge: Judge, habit: Odds) -> Steps[list[Line]]:
         prompt = self._prompt()
         results = [made.number for exchange in self._history for made in exchange.outcomes if made.ok]
         lines: list[Line] = []
@@ -117,11 +113,9 @@ class Planner:
             choice = judge.choose(odds, {} if written or self._now.rounds else habit)
             if choice is None:
                 break
-            tools = [first] if first and not written else choice.tools
-            text, line = yield from self._write(prompt, tools, results[-_MAX_RESULTS:])
+            text, line = yield from self._write(prompt, choice.tools, results[-_MAX_RESULTS:])
             if not written and (tool := judge.instead(line)):
                 text, line = yield from self._write(prompt, [tool], results[-_MAX_RESULTS:])
-            tried.add(line.name)
             line.needs = {key: [meant.get(call, call), *path] for key, (call, *path) in line.needs.items()}
             if not (judge.adds(line, written, further) if written else judge.accepts(line, choice)):
                 break
@@ -137,7 +131,7 @@ class Planner:
             results.append(number)
             prompt += self._chat.plain(text) + "\n"
             further = judge.going_on((yield Completion(prompt, peek=True)).odds)
-        return lines, tried
+        return lines
 
     def _habit(self) -> Steps[Odds]:
         """How the model would begin with these tools, if the request said nothing."""

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from toolhand.messages import Json
 from toolhand.models.request import Spec
-from toolhand.protocols.grammar.parameters import parameters
+from toolhand.protocols.grammar.parameters import Parameter, parameters
 from toolhand.protocols.grammar.wording import amounts
 
 _UNIT = re.compile(r"thousand|illion|\b(?:[kmb]n?|[kmgt](?:b|w|wh|hz|m|g)|cents?|pence)\b|\b(?:kilo|mega|giga|tera)")
@@ -21,9 +21,12 @@ def rescaled(arguments: Json, tool: Spec, request: str) -> Json:
     Nothing changes unless one argument alone can be meant, and the tool names no unit that would explain it.
     """
     written = {name: Decimal(str(value)) for name, value in arguments.items() if type(value) in (int, float)}
-    about = dict.fromkeys(written, "") | {name: each.about for name, each in parameters(tool).items()}
+    declared = parameters(tool)
+    about = dict.fromkeys(written, "") | {name: each.about for name, each in declared.items()}
     stated = {(each.number, each.power) for each in amounts(request)}
     as_stated = {number.scaleb(power) for number, power in stated}
+    digits = {number for number, _ in stated}
+    up_to_one = {name for name, each in declared.items() if _is_fraction(each)}
     mended = dict(arguments)
 
     def says(pattern: re.Pattern[str], name: str) -> bool:
@@ -40,13 +43,20 @@ def rescaled(arguments: Json, tool: Spec, request: str) -> Json:
         size = number.scaleb(power)
         if power < 0:
             shares = [name for name in holding(size) if _PERCENT.search(about[name]) and not says(_FRACTION, name)]
-            resize(shares * (size not in {number for number, _ in stated}), number)
-            fractions = [name for name in holding(number) if _FRACTION.search(about[name]) and not says(_PERCENT, name)]
+            resize(shares * (size not in digits), number)
+            fractions = [name for name in holding(number) if name in up_to_one and not says(_PERCENT, name)]
             resize(fractions * (number not in as_stated), size)
         elif power and not holding(size):
             names = holding(*{number, size / 100, size / 10, size * 10, size * 100} - as_stated)
             resize(names * (not any(says(_UNIT, name) for name in names)), size)
     return mended
+
+
+def _is_fraction(parameter: Parameter) -> bool:
+    """Whether it is described as one, or by one, and nothing says that it may pass 1."""
+    sizes = [each.size for each in amounts(f"{parameter.about} {parameter.schema.get('maximum', '')}")]
+    described = re.search(r"\bdecimal\b|fraction|proportion|\b0 (?:and|to) 1\b", parameter.about)
+    return bool(described or any(0 < size < 1 for size in sizes)) and max(sizes, default=0) <= 1
 
 
 def plain(number: Decimal) -> int | float:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -26,10 +26,7 @@ _FILLER = frozenset(
     )
 )
 _VAGUE = ("best", "first", "following", "last", "next", "past", "result", "same", "second")
-_AGAIN = (
-    "again|also|another|as well|both|compare|each|first|instead|once|repeat|respectively|same|second|separate(?:ly)?"
-    "|then|twice|versus|vs|with and without|and (?:one|with|without)"
-)
+_AGAIN = "again|another|as well|both|compare|default|each|instead|repeat|respectively|same|separate(?:ly)?|twice|versus"
 _BREAK = r"[\d,;:.?!()]|\b(?:and|at|by|for|from|in|on|since|until)\b"  # the words beyond one say nothing of a number
 _STEM = 5  # letters; enough to tell words apart, and few enough to drop most endings
 _ENDING = re.compile(r"(?<=\w{4})(?:ings?|ed)$|s$")
@@ -49,9 +46,28 @@ def stems(text: str) -> set[str]:
 
 def match(tool: Spec, asked: set[str]) -> float:
     """From 0 to 1, how much of a tool's name and first sentence is among the stems `asked`."""
+    return sum(len(words & asked) / len(words) for words in headings(tool) if words) / 2
+
+
+def headings(tool: Spec) -> tuple[set[str], set[str]]:
+    """The stems of a tool's name, and of its name and first sentence."""
     name = stems(tool.name)
-    about = name | stems(re.split(r"\.\s", tool.description, maxsplit=1)[0])
-    return sum(len(words & asked) / len(words) for words in (name, about) if words) / 2
+    return name, name | stems(re.split(r"\.\s", tool.description, maxsplit=1)[0])
+
+
+def wanted(request: str) -> str:
+    """A request without the clauses that say what not to do."""
+    return re.sub(r"(?i)\b(?:do not|don['\u2019]?t|never|not to)\b[^,;.!?\n]*", "", request)
+
+
+def listed(one: str, other: str, request: str) -> bool:
+    """Whether a request names two things in one breath."""
+    return bool(re.search(rf"(?i){re.escape(one)}\W+(?:and\W+)?(?:the\W+)?{re.escape(other)}", request))
+
+
+def is_terse(text: str) -> bool:
+    """Whether a text has one of the small words that `stems` leaves out and that can still choose a setting."""
+    return bool(re.search(r"(?i)\b(?:all|any|no|on|over|some|up)\b", text))
 
 
 def subject(request: str) -> set[str]:
@@ -84,7 +100,9 @@ class Amount(Struct, frozen=True):
     number: Decimal
     power: int  # of ten, that follows it: 6 for "2 million", -2 for "5%"
     unit: set[str]  # the word that follows, if that is a telling one
-    near: set[str]  # the stems around it
+    label: set[str]  # the stems that name it: "net income" in "with a net income of 5"
+    near: set[str]  # those, and the stems that follow it
+    signed: bool  # a minus or a hyphen comes before it
 
     @property
     def size(self) -> Decimal:
@@ -97,12 +115,18 @@ class Amount(Struct, frozen=True):
 def amounts(text: str) -> Iterator[Amount]:
     for found in _AMOUNT.finditer(text):
         whole, fraction, scale = found.groups("")
-        before = re.split(_BREAK, text[max(found.start() - 60, 0) : found.start()])[-1].split()[-4:]
+        lead = text[max(found.start() - 60, 0) : found.start()]
+        before = dropwhile(_is_filler, reversed(re.findall(r"[\w']+", re.split(_BREAK, lead)[-1])))
         after = re.split(_BREAK, text[found.end() : found.end() + 40])[0].split()[:2]
-        after = list(takewhile(lambda word: word.lower() not in _FILLER, after))
+        after = list(takewhile(lambda word: not _is_filler(word), after))
+        label = stems(" ".join(takewhile(lambda word: not _is_filler(word), before)))
         unit = stems("".join(after[:1])) or set(after[:1])
-        number = Decimal(whole.replace(",", "") + fraction)
-        yield Amount(number, _SCALES.get(scale.lower(), 0), unit, stems(" ".join(before + after)))
+        number, power = Decimal(whole.replace(",", "") + fraction), _SCALES.get(scale.lower(), 0)
+        yield Amount(number, power, unit, label, label | stems(" ".join(after)), lead.endswith(("-", "\u2212", "-$")))
+
+
+def _is_filler(word: str) -> bool:
+    return word.lower() in _FILLER
 
 
 def given(value: Any, text: str) -> bool:
