@@ -96,7 +96,7 @@ class Usage(Struct, frozen=True, gc=False):
         )
 
 
-class Call(Struct, frozen=True):
+class Call(Struct, frozen=True, gc=False):
     """A model's request to run a tool. With a `problem` it could not be read, and never runs."""
 
     id: str
@@ -107,7 +107,7 @@ class Call(Struct, frozen=True):
     known: bool = True  # `name` is a tool's
 
 
-class Native(Struct, frozen=True):
+class Native(Struct, frozen=True, gc=False):
     """A vendor's own record of a reply, replayed untouched to that vendor and shown to no other."""
 
     origin: str  # the format and host that wrote it
@@ -122,7 +122,7 @@ class System(Struct, frozen=True, tag="system"):
     content: str
 
 
-class User(Struct, frozen=True, tag="user"):
+class User(Struct, frozen=True, gc=False, tag="user"):
     """A prompt or, with `correction`, toolhand's own word to the model on a reply that was of no use."""
 
     role: ClassVar[str] = "user"
@@ -131,7 +131,7 @@ class User(Struct, frozen=True, tag="user"):
     correction: bool = False
 
 
-class Assistant(Struct, frozen=True, tag="assistant"):
+class Assistant(Struct, frozen=True, gc=False, tag="assistant"):
     """One reply of the model."""
 
     role: ClassVar[str] = "assistant"
@@ -143,7 +143,7 @@ class Assistant(Struct, frozen=True, tag="assistant"):
     problem: str | None = None  # why the reply is "invalid", in words for the model
 
 
-class ToolResult(Struct, frozen=True, tag="tool"):
+class ToolResult(Struct, frozen=True, gc=False, tag="tool"):
     """How a call ended, as the model sees it."""
 
     role: ClassVar[str] = "tool"

@@ -27,7 +27,7 @@ class History(Struct, frozen=True, tag="history"):
     actions: tuple[str, ...] = ()  # the tools that they call and that may change the world
 
 
-class Started(Struct, frozen=True, tag="started"):
+class Started(Struct, frozen=True, gc=False, tag="started"):
     """A tool is about to run."""
 
     call_id: str

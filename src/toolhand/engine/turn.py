@@ -8,20 +8,22 @@ from toolhand.result import Pending
 
 
 class Turn:
+    """Dicts stand for sets: the garbage collector need not visit a dict of plain values, and runs keep every turn."""
+
     def __init__(self, calls: tuple[Call, ...]) -> None:
         self.calls = calls
         self.waiting = {call.id: call for call in calls}
         self.running: dict[str, Pace] = {}
         self.results: dict[str, ToolResult] = {}
-        self.troubled: set[str] = set()  # names of the tools whose calls went wrong
+        self.troubled: dict[str, None] = {}  # names of the tools whose calls went wrong
         self.denied = False
         self.last_pace: Pace | None = None
-        self.starts: dict[str, list[Started]] = {}
-        self.again: set[str] = set()  # waiting calls that have started before
+        self.starts: dict[str, tuple[Started, ...]] = {}
+        self.again: dict[str, None] = {}  # waiting calls that have started before
         self.questions: dict[str, dict[str, Pending]] = {}  # the open ones, by call and then by their own id
         self.verdicts: dict[str, Decided] = {}
         self.passed_in: dict[str, list[Decided]] = {}  # answers for the agent inside a call
-        self.answered: set[str] = set()  # calls whose inner agent has an answer that it has not yet seen
+        self.answered: dict[str, None] = {}  # calls whose inner agent has an answer that it has not yet seen
 
     def is_held_up(self, call_id: str) -> bool:
         return bool(self.questions.get(call_id)) and call_id not in self.answered
@@ -44,7 +46,7 @@ class Turn:
         id = entry.call_id
         del self.waiting[id]
         self.running[id] = self.last_pace = entry.pace
-        self.starts.setdefault(id, []).append(entry)
+        self.starts[id] = (*self.starts.get(id, ()), entry)
         self._settle(id)
 
     def end(self, result: ToolResult) -> None:
@@ -56,7 +58,7 @@ class Turn:
         if result.status == "denied":
             self.denied = True
         elif result.status not in ("ok", "skipped"):
-            self.troubled.add(result.name)
+            self.troubled[result.name] = None
 
     def ask(self, entry: Asked) -> None:
         if entry.call_id in self.running:
@@ -70,7 +72,7 @@ class Turn:
         del self.questions[call_id][entry.id]
         if _is_inner(entry.id, call_id):
             self.passed_in.setdefault(call_id, []).append(entry)
-            self.answered.add(call_id)
+            self.answered[call_id] = None
         else:
             self.verdicts[call_id] = entry
 
@@ -78,14 +80,14 @@ class Turn:
         """Make running calls wait again, in their old places."""
         self.waiting = {call.id: call for call in self.calls if call.id in ids or call.id in self.waiting}
         self.running = {id: pace for id, pace in self.running.items() if id not in ids}
-        self.again |= ids
+        self.again |= dict.fromkeys(ids)
         self.last_pace = None
 
     def _settle(self, id: str) -> None:
         if self.questions or self.again:
             self.questions.pop(id, None)
-            self.again.discard(id)
-            self.answered.discard(id)
+            self.again.pop(id, None)
+            self.answered.pop(id, None)
 
 
 def _is_inner(pending_id: str, call_id: str) -> bool:
