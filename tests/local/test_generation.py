@@ -15,7 +15,10 @@ import pytest
 from toolhand import Agent, Image, LimitError, Model, ModelError, UsageError
 from toolhand.messages import User
 from toolhand.models.local import LocalModel
+from toolhand.models.local.engine import DEFAULT_WINDOW, Engine
+from toolhand.models.local.process import started
 from toolhand.models.request import Brief, Request, Settings
+from toolhand.protocols.grammar.steps import Completion
 
 pytestmark = [pytest.mark.local, pytest.mark.timeout(900)]  # the first may download the model
 SMALL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -131,3 +134,17 @@ def test_an_answer_that_goes_round_in_a_loop_is_sent_back_long_before_the_token_
     with pytest.raises(LimitError, match="repeating itself") as caught:
         Agent(stuck, max_attempts=1).run(CAPITAL)
     assert caught.value.result.usage.output_tokens < 100
+
+
+@pytest.mark.parametrize(
+    ("settings", "looped"), [(Settings(context_window=300), True), (Settings(max_tokens=260), False)]
+)
+def test_a_loop_that_numbers_its_rounds_is_a_loop_unless_the_user_set_the_limit(settings, looped):
+    def complete():
+        process = yield from started(SMALL.removeprefix("local:"), DEFAULT_WINDOW)
+        counting = Completion("1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,", shown=True)
+        yield (yield from Engine(process, settings).complete(counting))
+
+    *_, written = complete()
+    assert "48, 49, 50" in written.text
+    assert (written.cut_off, written.looped) == (True, looped)

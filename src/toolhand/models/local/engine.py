@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -26,6 +27,7 @@ from toolhand.protocols.grammar.steps import Completion, Written
 DEFAULT_WINDOW = 8192
 _MAX_TOKENS = 2048  # a small model that starts to repeat itself would otherwise fill the window
 _LOOP = 80  # characters
+_NUMBER = re.compile(r"\d+")
 _FAVOUR = 1.0  # added to the logit of a favoured token
 _LONGEST_TOKEN = 64  # characters; a generous average, to refuse a huge prompt without tokenising it
 
@@ -92,11 +94,12 @@ class Engine:
         longest = max(self.usage.input_tokens, len(tokens))
         self._read += len(tokens) - (cached or 0)
         self.usage = Usage(1, longest, self.usage.output_tokens + written, max(0, longest - self._read))
-        if looped:
-            return Written("".join(pieces), cut_off=True, looped=True)
-        return Written(
-            "".join(pieces), not step.peek and event["stop_type"] == "limit", event["stop_type"] == "word", odds
-        )
+        text = "".join(pieces)
+        cut_off = looped or (not step.peek and event["stop_type"] == "limit")
+        if cut_off and step.shown and not self._settings.max_tokens:
+            # A loop may number its rounds. Only one that never ended can be told from a table or a list.
+            looped = looped or _loops(_NUMBER.sub("0", text), _NUMBER.sub("0", step.prompt))
+        return Written(text, cut_off, not cut_off and event["stop_type"] == "word", odds, looped)
 
     def _keep(self, opening: str) -> Generator[str, None, None]:
         """Once a process, load the state of having read `opening` from disk, or else read it and save the state."""
