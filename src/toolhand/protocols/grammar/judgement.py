@@ -69,7 +69,7 @@ class Judge:
         mentions = Counter(word for words in self._shared.values() for word in words)
         self._named = {  # the match, and a little for each word of the request that only this tool has
             name: share + min(sum(mentions[word] == 1 for word in self._shared[name]), 4) / 4
-            for name, share in _levelled(tools, asked).items()
+            for name, share in _levelled(self._match, tools, asked).items()
         }
         self._conversation = conversation
 
@@ -167,13 +167,13 @@ class Judge:
         return max(choice.doubt, self._weights.surest) - self._weights.fit * min(fit, 1)
 
 
-def _levelled(tools: Sequence[Spec], asked: set[str]) -> dict[str, float]:
+def _levelled(matches: Mapping[str, float], tools: Sequence[Spec], asked: set[str]) -> dict[str, float]:
     """Each tool's match, made equal among those that match by the same words. Being brief is no reason to be chosen."""
     alike = defaultdict(list)
     for tool in tools:
         name, about = headings(tool)
         alike[frozenset(name & asked), frozenset(about & asked), name <= asked].append(tool)
-    best = [(group, max(match(tool, asked) for tool in group)) for group in alike.values()]
+    best = [(group, max(matches[tool.name] for tool in group)) for group in alike.values()]
     return {tool.name: share for group, share in best for tool in group}
 
 

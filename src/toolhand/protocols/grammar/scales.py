@@ -26,7 +26,6 @@ def rescaled(arguments: Json, tool: Spec, request: str) -> Json:
     stated = {(each.number, each.power) for each in amounts(request)}
     as_stated = {number.scaleb(power) for number, power in stated}
     digits = {number for number, _ in stated}
-    up_to_one = {name for name, each in declared.items() if _is_fraction(each)}
     mended = dict(arguments)
 
     def says(pattern: re.Pattern[str], name: str) -> bool:
@@ -44,7 +43,8 @@ def rescaled(arguments: Json, tool: Spec, request: str) -> Json:
         if power < 0:
             shares = [name for name in holding(size) if _PERCENT.search(about[name]) and not says(_FRACTION, name)]
             resize(shares * (size not in digits), number)
-            fractions = [name for name in holding(number) if name in up_to_one and not says(_PERCENT, name)]
+            held = [name for name in holding(number) if name in declared]
+            fractions = [name for name in held if _is_fraction(declared[name]) and not says(_PERCENT, name)]
             resize(fractions * (number not in as_stated), size)
         elif power and not holding(size):
             names = holding(*{number, size / 100, size / 10, size * 10, size * 100} - as_stated)

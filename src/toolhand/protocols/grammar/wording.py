@@ -73,7 +73,7 @@ def is_terse(text: str) -> bool:
 def subject(request: str) -> set[str]:
     """The stems of what a request asks for, if it says: the last word of its first "the current time" or the like."""
     phrase = re.search(r"\b[Tt]he((?: [a-z]+\b)+)", request)
-    words = list(takewhile(lambda word: word not in _FILLER, phrase[1].split())) if phrase else []
+    words = list(takewhile(lambda word: not _is_filler(word), phrase[1].split())) if phrase else []
     return stems(words[-1]) if words and words[-1] not in _VAGUE else set()
 
 
@@ -89,7 +89,7 @@ def asks_twice(request: str) -> bool:
 
 def quotable(text: str) -> tuple[str, ...]:
     """The words and signs that a call might copy from `text`, as they would begin a value and as they would go on."""
-    words = [word for word in re.findall(r"[^\W\d_]+", text) if word.lower() not in _FILLER]
+    words = [word for word in re.findall(r"[^\W\d_]+", text) if not _is_filler(word)]
     openers = [word for word in words if len(word) > 2]  # a shorter one would crowd out the longer word that it begins
     return tuple(dict.fromkeys([*openers, *(f" {word}" for word in words), *re.findall(r"[,#&@/_+*^]", text)]))
 
